@@ -1,0 +1,145 @@
+"""Runs each behaviour test on stock asyncio, which is the specification, and on aioev.
+
+    pytest                                  # both loops, with the ids "asyncio" and "aioev"
+    LOOP=uvloop:new_event_loop pytest       # one loop of your choice
+
+* A test is repeated for each loop if it is ``async def`` or uses ``new_loop`` or ``run_script``.
+  Any other test runs once. pytest.ini lists the markers.
+* An ``async def`` test is run by ``asyncio.Runner``. It fails if anything is left in
+  ``loop_errors``, the list of contexts that reached the loop's exception handler.
+* Every test body runs in a forked process of its own, so it may change signal handlers,
+  resource limits and fork hooks, and a crash fails only that test. An exception in a thread
+  or a destructor fails it too. Fixtures are set up before the fork.
+* A folder or a module opts out of forking by overriding the ``forked`` fixture to return False.
+* A body that is not finished after CASE_TIMEOUT seconds (default 20) is killed and fails.
+  CASE_TIMEOUT=0 runs bodies in the pytest process, for a debugger; pick a single test then.
+* This folder is on ``sys.path``: ``from support.versions import since``.
+"""
+
+import asyncio
+import inspect
+import os
+import pkgutil
+import subprocess
+import sys
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import sockets, waiting  # noqa: E402
+from support.forking import run_forked  # noqa: E402
+from support.versions import is_before  # noqa: E402
+
+STOCK = "asyncio:new_event_loop"
+AIOEV = "aioev:new_event_loop"
+LOOPS = [os.environ["LOOP"]] if "LOOP" in os.environ else [STOCK, AIOEV]
+TIMEOUT = float(os.environ.get("CASE_TIMEOUT", "20"))
+
+
+@pytest.fixture(autouse=True)
+def forked():
+    return True
+
+
+@pytest.fixture(autouse=True)
+def loop_spec(request):
+    """The loop under test as ``module:callable``, or None in a test that needs no loop."""
+    spec = getattr(request, "param", None)
+    if spec:
+        pkgutil.resolve_name(spec)  # import it once, not in every child
+    return spec
+
+
+@pytest.fixture
+def new_loop(loop_spec):
+    """The factory of the loop under test."""
+    return pkgutil.resolve_name(loop_spec)
+
+
+@pytest.fixture(autouse=True)
+def loop_errors():
+    return []
+
+
+@pytest.fixture
+def tcp_pair():
+    return sockets.tcp_pair
+
+
+@pytest.fixture
+def until():
+    return waiting.until
+
+
+@pytest.fixture
+def short_dir():
+    """A directory whose name is short enough for AF_UNIX paths."""
+    with tempfile.TemporaryDirectory() as name:
+        yield name
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    """Matching ``.server`` and ``.client`` contexts for the name localhost, and their makers."""
+    from support.certificates import Certificates  # slow to import
+
+    return Certificates(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture
+def run_script(new_loop, loop_spec):
+    """Run source text, with ``new_loop`` defined, in a fresh interpreter."""
+
+    def run(source, *interpreter_options):
+        module, _, name = loop_spec.partition(":")
+        head = f"from {module} import {name} as new_loop\n"
+        return subprocess.run(
+            [sys.executable, *interpreter_options, "-c", head + inspect.cleandoc(source)],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+
+    return run
+
+
+def pytest_generate_tests(metafunc):
+    if inspect.iscoroutinefunction(metafunc.function) or "new_loop" in metafunc.fixturenames:
+        aioev_only = metafunc.definition.get_closest_marker("aioev_only")
+        specs = [AIOEV] if aioev_only else LOOPS
+        variants = [pytest.param(spec, id=spec.partition(":")[0]) for spec in specs]
+        metafunc.parametrize("loop_spec", variants, indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("aioev_only") and AIOEV not in LOOPS:
+            item.add_marker(pytest.mark.skip(reason="LOOP names another loop"))
+        for bug in list(item.iter_markers("stock_bug")):
+            if item.callspec.params["loop_spec"] == STOCK and is_before(bug.kwargs["good_from"]):
+                item.add_marker(pytest.mark.xfail(reason=bug.args[0]))
+
+
+def call_test(item):
+    test, fixtures = item.obj, item.funcargs
+    kwargs = {name: fixtures[name] for name in inspect.signature(test).parameters}
+    if not inspect.iscoroutinefunction(test):
+        test(**kwargs)
+        return
+    errors = fixtures["loop_errors"]
+    with asyncio.Runner(loop_factory=pkgutil.resolve_name(fixtures["loop_spec"])) as runner:
+        runner.get_loop().set_exception_handler(lambda _, context: errors.append(context))
+        runner.run(test(**kwargs))
+    assert not errors, f"reached the loop's exception handler: {errors}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if TIMEOUT and pyfuncitem.funcargs["forked"]:
+        limit = pyfuncitem.get_closest_marker("time_limit")
+        run_forked(lambda: call_test(pyfuncitem), max(TIMEOUT, limit.args[0] if limit else 0))
+    else:
+        call_test(pyfuncitem)
+    return True
