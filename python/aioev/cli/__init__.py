@@ -1,0 +1,1 @@
+"""The `aioev` command: run, compare and profile a program."""

@@ -1,0 +1,13 @@
+"""Failures that the command reports in words instead of with a traceback."""
+
+
+class UsageError(Exception):
+    """The request cannot be carried out. Raised before any work starts; one line long."""
+
+
+class RunError(Exception):
+    """A run gave no trustworthy figures. `output` is what the program wrote to stderr."""
+
+    def __init__(self, cause: str, output: str = "") -> None:
+        super().__init__(cause)
+        self.output = output
