@@ -61,6 +61,12 @@ def choose_loop(name: str) -> LoopChoice:
     return LoopChoice(name, factory)
 
 
+def aioev_loop(*, accelerate: bool) -> LoopChoice:
+    return LoopChoice(
+        "aioev+accelerate" if accelerate else "aioev", KNOWN_LOOPS["aioev"], accelerate
+    )
+
+
 def installed_loops() -> list[LoopChoice]:
     """Stock asyncio, aioev and the rivals that are installed, in that order."""
     return [loop for loop in map(choose_loop, KNOWN_LOOPS) if loop.is_installed()]

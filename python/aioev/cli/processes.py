@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -61,13 +62,15 @@ class Process:
         return psutil.Process(self._supervisor.pid).children(recursive=True)
 
     def cpu_seconds(self) -> float:
-        """CPU time so far, workers included, alive or not. It advances in steps of 10 ms."""
+        """CPU time so far, workers included, alive or not."""
         reaped = psutil.Process(self._supervisor.pid).cpu_times()
         total = reaped.children_user + reaped.children_system
         for member in self.members():
-            with suppress(psutil.NoSuchProcess):
-                times = member.cpu_times()
-                total += times.user + times.system + times.children_user + times.children_system
+            with suppress(psutil.NoSuchProcess, OSError):  # It ended meanwhile.
+                reaped = member.cpu_times()
+                total += (
+                    _own_cpu_seconds(member.pid) + reaped.children_user + reaped.children_system
+                )
         return total
 
     def stdout(self) -> str:
@@ -94,6 +97,11 @@ class Process:
             return self.wait(grace)
         self._supervisor.terminate()
         return self.wait()
+
+
+def _own_cpu_seconds(pid: int) -> float:
+    # The clock of clock_getcpuclockid(3). psutil's figures advance only in steps of 10 ms.
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def _tail(file: IO[bytes]) -> str:
