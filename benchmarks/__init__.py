@@ -1,0 +1,1 @@
+"""aioev beside stock asyncio and its rivals. See README.md in this folder."""

@@ -1,0 +1,50 @@
+"""The process at the other end of a workload: a load client or a server, driven line by line."""
+
+import asyncio
+import ctypes
+import os
+import subprocess
+import time
+from typing import Self
+
+HOST = "127.0.0.1"
+
+
+class Peer:
+    """Uses only `add_reader`, so that a loop without subprocess support can still be measured."""
+
+    def __init__(self, *command: object) -> None:
+        self.name = str(command[0])
+        self.process = subprocess.Popen(
+            [str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        assert self.process.stdin and self.process.stdout
+        self.input, self.output = self.process.stdin, self.process.stdout
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+    async def reply(self) -> str:
+        loop = asyncio.get_running_loop()
+        readable = asyncio.Event()
+        loop.add_reader(self.output.fileno(), readable.set)
+        await readable.wait()
+        loop.remove_reader(self.output.fileno())
+        if line := self.output.readline():
+            return line.decode()
+        raise RuntimeError(f"{os.path.basename(self.name)} ended: {self.process.wait()}")
+
+    async def ask(self, number: int) -> str:
+        os.write(self.input.fileno(), b"%d\n" % number)
+        return await self.reply()
+
+    def cpu_time(self) -> float:
+        # /proc counts in ticks of 10 ms, too coarse for a short run.
+        clock = ctypes.c_int()
+        if error := ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)):
+            raise OSError(error, os.strerror(error))
+        return time.clock_gettime(clock.value)

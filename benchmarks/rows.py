@@ -1,0 +1,214 @@
+"""Every row: its workload and its size. No workload is imported until it runs."""
+
+import sys
+import sysconfig
+from dataclasses import dataclass, field
+from typing import Literal
+
+from benchmarks.contenders import AIOFASTNET, FLOOR
+
+FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+HAS_EAGER_TASKS = sys.version_info >= (3, 12)
+CONNECTIONS = 32
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    workload: str  # "module:function" under benchmarks.workloads.
+    width: int
+    steps: int
+    options: dict[str, object] = field(default_factory=dict)
+    metric: Literal["cpu", "wall", "memory"] = "cpu"
+    # Noise only ever adds to pure CPU work, so its best round counts. Otherwise the median does.
+    pure_cpu: bool = False
+    also: tuple[str, ...] = ()  # Contenders that take part besides the loops.
+    scales: bool = True
+    warm_up: bool = True
+    timeout: float = 10
+    unavailable: str = ""  # Why this Python cannot run it.
+
+
+def cpu_row(name: str, title: str, workload: str, width: int, steps: int, why: str = "") -> Row:
+    return Row(name, title, workload, width, steps, pure_cpu=True, unavailable=why)
+
+
+def network_row(name: str, title: str, workload: str, steps: int, **options: object) -> Row:
+    return Row(name, title, workload, CONNECTIONS, steps, options, also=(AIOFASTNET,), timeout=15)
+
+
+def echo_row(
+    name: str,
+    title: str,
+    *,
+    style: str = "protocol",
+    client: str = "tcp",
+    size: int = 900,
+    connections: int = CONNECTIONS,
+    trips: int = 4000,
+) -> Row:
+    return Row(
+        name,
+        title,
+        "echo:round_trips",
+        connections,
+        max(1, trips // connections),
+        {"style": style, "client": client, "size": size},
+        also=(AIOFASTNET,) if "tls" in client else (AIOFASTNET, FLOOR),
+        # Rows that are about a number of connections keep it. More datagrams than this in flight
+        # would overflow the socket's buffer, and the client does not send again.
+        scales=connections == CONNECTIONS and client != "udp",
+    )
+
+
+def held_tasks_row(name: str, count: int) -> Row:
+    title = f"Hold and finish {count:,} tasks"
+    return Row(name, title, "tasks:hold", count, 1, scales=False, warm_up=False, timeout=60)
+
+
+def idle_row(name: str, title: str, count: int, client: str) -> Row:
+    workload, options = "memory:idle_connections", {"client": client}
+    return Row(
+        name,
+        title,
+        workload,
+        count,
+        1,
+        {**options},
+        "memory",
+        also=(AIOFASTNET,),
+        scales=False,
+        timeout=20,
+    )
+
+
+def parallel_row(name: str, title: str, loops: int) -> Row:
+    why = "" if FREE_THREADED else "needs a free-threaded Python"
+    return Row(
+        name,
+        title,
+        "lifecycle:parallel",
+        100,
+        100,
+        {"loops": loops},
+        "wall",
+        pure_cpu=True,
+        unavailable=why,
+    )
+
+
+def async_tree_row(variant: str, task_groups: bool) -> Row:
+    name = "async_tree" + ("" if variant == "none" else f"_{variant}") + ("_tg" * task_groups)
+    return Row(
+        name,
+        name,
+        "async_tree:run",
+        1,
+        1,
+        {"variant": variant, "task_groups": task_groups},
+        pure_cpu=True,
+        scales=False,
+        warm_up=False,
+        timeout=30,
+        unavailable=NO_EAGER_TASKS if "eager" in variant else "",
+    )
+
+
+NO_EAGER_TASKS = "" if HAS_EAGER_TASKS else "needs Python 3.12"
+ASYNC_TREE_VARIANTS = (
+    "none",
+    "io",
+    "memoization",
+    "cpu_io_mixed",
+    "eager",
+    "eager_io",
+    "eager_memoization",
+    "eager_cpu_io_mixed",
+)
+ASYNC_TREES = [async_tree_row(each, tg) for each in ASYNC_TREE_VARIANTS for tg in (False, True)]
+
+TABLE = [
+    cpu_row("switch", "Task switch: await sleep(0)", "tasks:switch", 100, 200),
+    cpu_row("spawn", "Create and await a task", "tasks:spawn", 100, 100),
+    cpu_row("future", "Await a future", "tasks:future", 100, 100),
+    cpu_row("sleep", "Timed sleep among 5,000 tasks", "tasks:sleep", 5000, 8),
+    cpu_row("stock_task", "A stock Task, made directly", "tasks:stock_task", 100, 100),
+    cpu_row("eager_task", "Eager tasks", "tasks:eager_task", 100, 100, NO_EAGER_TASKS),
+    cpu_row("cancellation", "Cancel a sleeping task", "tasks:cancellation", 100, 50),
+    cpu_row("exception", "A task that raises", "tasks:exception", 100, 100),
+    cpu_row("contextvar", "Context variables in a child task", "tasks:context_variable", 100, 100),
+    cpu_row("asyncgen", "An async generator of two items", "tasks:async_generator", 100, 100),
+    cpu_row("call_soon", "call_soon", "callbacks:call_soon", 1000, 40),
+    cpu_row("timer_cancel", "call_later, then cancel", "callbacks:timer_cancel", 1000, 20),
+    cpu_row("timer_fire", "call_later that fires", "callbacks:timer_fire", 5000, 4),
+    Row("threadsafe", "call_soon_threadsafe from a thread", "callbacks:threadsafe", 100, 100),
+    cpu_row("gather", "gather tree, per node", "helpers:gather", 1555, 4),
+    cpu_row("task_group", "TaskGroup tree, per node", "helpers:task_group", 1555, 4),
+    cpu_row("wait", "wait, per task", "helpers:wait", 100, 100),
+    cpu_row("as_completed", "as_completed, per task", "helpers:as_completed", 100, 100),
+    cpu_row("shield", "shield", "helpers:shield", 100, 50),
+    cpu_row("wait_for", "wait_for that does not fire", "helpers:wait_for", 100, 50),
+    cpu_row("timeout", "timeout that does not fire", "helpers:timeout", 100, 50),
+    cpu_row("queue", "Bounded Queue, per item", "helpers:queue", 10, 1000),
+    cpu_row("lock", "Contended Lock", "helpers:lock", 100, 50),
+    cpu_row("semaphore", "Contended Semaphore", "helpers:semaphore", 100, 50),
+    cpu_row("event", "Event", "helpers:event", 100, 100),
+    *ASYNC_TREES,
+    echo_row("echo", "Protocol echo, 900 B"),
+    echo_row("echo_96k", "Protocol echo, 96 kB", size=96_000, trips=1000),
+    echo_row("three_parts", "A reply written in three parts", style="three_parts"),
+    echo_row("streams", "Streams: readline, write, drain", style="streams"),
+    echo_row("sockets", "sock_recv and sock_sendall", style="sockets"),
+    echo_row("tls", "TLS through a Protocol", client="tls"),
+    echo_row("tls_streams", "TLS through streams", style="streams", client="tls"),
+    echo_row("udp", "UDP echo", client="udp"),
+    echo_row("accept", "Connect, one exchange, close", client="churn", trips=1000),
+    echo_row("echo_100b", "Protocol echo, 100 B", size=100),
+    echo_row("echo_10k", "Protocol echo, 10 kB", size=10_000),
+    echo_row("echo_1m", "Protocol echo, 1 MiB", size=2**20, trips=128),
+    echo_row("tls_96k", "TLS echo, 96 kB", client="tls", size=96_000, trips=500),
+    echo_row("tls_1m", "TLS echo, 1 MiB", client="tls", size=2**20, trips=64),
+    echo_row("conns_1", "Protocol echo, 1 connection", connections=1, trips=1000),
+    echo_row("conns_100", "Protocol echo, 100 connections", connections=100),
+    echo_row("conns_1k", "Protocol echo, 1,000 connections", connections=1000),
+    echo_row("conns_10k", "Protocol echo, 10,000 connections", connections=10_000, trips=20_000),
+    Row("to_thread", "to_thread", "interfaces:to_thread", 10, 50),
+    Row("from_thread", "run_coroutine_threadsafe", "interfaces:from_thread", 10, 50),
+    Row("getaddrinfo", "getaddrinfo of localhost", "interfaces:getaddrinfo", 10, 20),
+    network_row("connect", "Outgoing connection", "interfaces:connect", 10),
+    echo_row("handshake", "TLS handshake, as server", client="tls-churn", trips=64),
+    Row("subprocess", "Run a subprocess", "interfaces:run_subprocess", 4, 4),
+    network_row("pipes", "A message through a pipe", "interfaces:pipes", 100),
+    network_row("sendfile", "sendfile of 64 KiB, and its echo", "interfaces:sendfile", 10),
+    echo_row("writelines", "writelines of nine parts", style="writelines"),
+    echo_row("add_reader", "Echo through add_reader", style="add_reader"),
+    Row(
+        "import",
+        "Start Python and import the loop",
+        "lifecycle:start",
+        1,
+        1,
+        pure_cpu=True,
+        scales=False,
+    ),
+    cpu_row("new_loop", "Create, run and close a loop", "lifecycle:new_loop", 20, 1),
+    Row("task_memory", "A sleeping task", "memory:sleeping_tasks", 100_000, 1, metric="memory"),
+    idle_row("tcp_memory", "An idle connection", 10_000, "tcp"),
+    idle_row("tls_memory", "An idle TLS connection", 500, "tls"),
+    held_tasks_row("tasks_10k", 10_000),
+    held_tasks_row("tasks_1m", 1_000_000),
+    parallel_row("one_loop", "Tasks on one loop, wall time", 1),
+    parallel_row("two_loops", "Tasks on two loops, wall time", 2),
+    network_row("uvicorn", "uvicorn, bare ASGI", "apps.asgi:bare", 1, tls=False),
+    network_row("uvicorn_tls", "uvicorn, bare ASGI, TLS", "apps.asgi:bare", 1, tls=True),
+    network_row("fastapi", "FastAPI with a middleware", "apps.fastapi_app:serve", 1),
+    network_row("aiohttp_server", "aiohttp server", "apps.aiohttp_app:serve", 1),
+    network_row("aiohttp_client", "aiohttp client", "apps.aiohttp_app:fetch", 40),
+    network_row("ws_echo", "websockets echo", "apps.websocket_app:echo", 40),
+    network_row("ws_broadcast", "websockets broadcast", "apps.websocket_app:fan_out", 40),
+    network_row("redis", "redis-py", "apps.redis_app:get", 40),
+    network_row("asyncpg", "asyncpg", "apps.asyncpg_app:query", 40),
+    Row("anyio", "anyio pipeline", "apps.anyio_app:pipeline", 10, 100),
+]
+ROWS = {row.name: row for row in TABLE}

@@ -1,0 +1,1 @@
+"""The programs that are measured. `catalog` names them and gives their sizes."""
