@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from scipy import stats
-
 # A report holds several ratios, so at 95% one in seven would show a false difference.
 CONFIDENCE = 0.99
 # Peak memory repeats almost exactly, which would make a single page look significant.
@@ -31,12 +29,15 @@ class Ratio:
         return self.low <= SMALLEST_DIFFERENCE and self.high >= 1 / SMALLEST_DIFFERENCE
 
     def __str__(self) -> str:
-        interval = f"{self.low:.2f} to {self.high:.2f}" if self.has_interval else "no interval"
+        high = f"{self.high:.2f}" if self.high < 1000 else "over 999"
+        interval = f"{self.low:.2f} to {high}" if self.has_interval else "no interval"
         return f"{self.value:.2f}x ({interval})"
 
 
 def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> Ratio:
     """Compare two sets of positive measurements by Welch's t-test on their logarithms."""
+    from scipy import stats  # Slow to import, and a mistyped command should fail at once.
+
     value = geometric_mean(numerators) / geometric_mean(denominators)
     if min(len(numerators), len(denominators)) < 2:
         return Ratio(value, 0, math.inf)

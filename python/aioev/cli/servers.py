@@ -60,6 +60,13 @@ def require_running(server: Process, when: str) -> None:
         raise RunError(f"the server {finished.ending} {when}", finished.stderr)
 
 
+def require_listening(server: Process, port: int) -> None:
+    """A dying server loses its sockets a moment before its exit can be seen."""
+    if port not in listening_ports(server):
+        finished = server.stop()
+        raise RunError(f"the server stopped listening and {finished.ending}", finished.stderr)
+
+
 def wait_until_listening(server: Process, port: int, timeout: float) -> None:
     deadline = time.monotonic() + timeout
     while port not in (ports := listening_ports(server)):
@@ -111,6 +118,7 @@ def under_load(server: Process, load: Callable[[], Result]) -> tuple[Result, flo
         result = load()
     except RunError as error:
         require_running(server, "under load")
-        raise RunError(str(error), error.output + server.stderr()) from None
+        raise RunError(str(error), server.stderr() + error.output) from None
+    cpu_seconds = server.cpu_seconds() - before
     require_running(server, "under load")
-    return result, server.cpu_seconds() - before
+    return result, cpu_seconds

@@ -124,6 +124,7 @@ class Trial:
             if traffic.warm_up:
                 servers.under_load(server, traffic.warm_up)
             load, cpu_seconds = servers.under_load(server, traffic.load)
+            servers.require_listening(server, traffic.port)
             self._require_chosen_loop(server.stderr())
             memory = server.stop().peak_memory_bytes
         figures = {name: value for name, value in vars(load).items() if value is not None}
