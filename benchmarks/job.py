@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
+import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
@@ -37,17 +38,24 @@ class Job:
     seconds: float  # Batches are repeated for this long...
     batches: int | None = None  # ...or this many times.
     warm_up: bool = True
+    busy_thread: bool = False
     sample: Sample | None = None
 
     @contextlib.contextmanager
     def timing(self, clock: Callable[[], float] = time.process_time) -> Iterator[Sample]:
         """Time the block, which must fill in the sample's `operations`."""
+        if self.busy_thread:
+            threading.Thread(target=self.spin, daemon=True).start()
         sample = Sample(started=time.monotonic())
         cpu_before = clock()
         yield sample
         sample.cpu_seconds = clock() - cpu_before
         sample.wall_seconds = time.monotonic() - sample.started
         self.sample = sample
+
+    def spin(self) -> None:
+        while self.sample is None:
+            pass
 
     def repeats(self) -> Iterator[int]:
         if self.batches is not None:

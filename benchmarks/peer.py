@@ -34,6 +34,7 @@ class Peer:
         loop.add_reader(self.output.fileno(), readable.set)
         await readable.wait()
         loop.remove_reader(self.output.fileno())
+        os.set_blocking(self.output.fileno(), True)  # libuv makes it non-blocking.
         if line := self.output.readline():
             return line.decode()
         raise RuntimeError(f"{os.path.basename(self.name)} ended: {self.process.wait()}")

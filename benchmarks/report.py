@@ -16,8 +16,8 @@ from benchmarks.rows import Row
 RIVAL = "best rival"
 METRICS = {"cpu": "CPU time", "wall": "wall time", "memory": "resident memory"}
 LEGEND = (
-    "Figures are per operation; ± is half the range of the rounds. A ratio above 1 means that aioev "
-    "is ahead, and ~ marks one within the noise. "
+    "Figures are per operation; ± is half the range of the rounds. A ratio above 1 means that "
+    "aioev is ahead, and ~ marks one within the noise. "
     "\"Over floor\" is the best rival's cost above the C floor, divided by aioev's."
 )
 
@@ -60,7 +60,7 @@ class GroupTable:
 
     def headers(self) -> list[str]:
         ratios = [f"vs {baseline}" for baseline in self.baselines]
-        return ["", *self.contenders, *ratios, *["over floor"] * self.has_floor]
+        return ["Work", *self.contenders, *ratios, *["over floor"] * self.has_floor]
 
     def figure_cell(self, row: Row, contender: str) -> str:
         if figure := self.figures[row.name].get(contender):

@@ -12,7 +12,6 @@ import os
 import pkgutil
 import resource
 import sys
-import threading
 import traceback
 from collections.abc import Coroutine
 from typing import Any
@@ -48,13 +47,9 @@ def command(row: str, loop: str, *options: object) -> list[str]:
     return [sys.executable, "-m", "benchmarks.worker", row, loop, *map(str, options)]
 
 
-def spin() -> None:
-    while True:
-        pass
-
-
 def run_on_loop(job: Job, workload: Coroutine[Any, Any, None]) -> None:
-    def on_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    def on_error(*arguments: Any) -> None:
+        context = arguments[-1]  # rloop leaves out the first argument, the loop.
         # Once the sample is taken, errors come from the peers being killed.
         if job.sample is None:
             traceback.print_exception(context.get("exception") or RuntimeError(context["message"]))
@@ -84,12 +79,12 @@ def main() -> None:
 
     width = max(1, round(row.width * arguments.scale)) if row.scales else row.width
     steps = max(1, row.steps // BUSY_STEP_DIVISOR) if arguments.busy_thread else row.steps
-    job = Job(loop, width, steps, arguments.seconds, arguments.batches, row.warm_up)
+    job = Job(
+        loop, width, steps, arguments.seconds, arguments.batches, row.warm_up, arguments.busy_thread
+    )
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     workload = pkgutil.resolve_name(f"benchmarks.workloads.{row.workload}")
-    if arguments.busy_thread:
-        threading.Thread(target=spin, daemon=True).start()
     if inspect.iscoroutinefunction(workload):
         run_on_loop(job, workload(job, **row.options))
     else:

@@ -36,7 +36,7 @@ async def from_thread(job: Job) -> None:
         return done
 
     with ThreadPoolExecutor(1) as thread:
-        await job.measure(functools.partial(loop.run_in_executor, thread, submit))
+        await job.measure(lambda width, steps: loop.run_in_executor(thread, submit, width, steps))
 
 
 @concurrently

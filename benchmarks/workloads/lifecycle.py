@@ -46,7 +46,7 @@ def parallel(job: Job, loops: int) -> None:
         raise RuntimeError("the GIL is on")
 
     def run_tasks() -> int:
-        share = dataclasses.replace(job, warm_up=False)
+        share = dataclasses.replace(job, warm_up=False, busy_thread=False)
         with asyncio.Runner(loop_factory=factory) as runner:
             runner.run(tasks.spawn(share))
         assert share.sample is not None

@@ -17,11 +17,8 @@ def resident_bytes() -> int:
 
 
 async def sleeping_tasks(job: Job) -> None:
-    async def sleeper() -> None:
-        await asyncio.sleep(3600)
-
     before = resident_bytes()
-    tasks = [asyncio.create_task(sleeper()) for _ in range(job.width)]
+    tasks = [asyncio.create_task(asyncio.sleep(3600)) for _ in range(job.width)]
     await asyncio.sleep(0.01)
     grown = resident_bytes() - before
     sleeping = sum(task.cancel() for task in tasks)

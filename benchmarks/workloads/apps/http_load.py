@@ -39,5 +39,5 @@ async def measure_server(job: Job, port: int, certificate: str | None = None) ->
     with job.timing() as sample:
         load = await asyncio.to_thread(loads.wrk, url, seconds=seconds, connections=job.width)
         if load.errors or not load.requests:
-            raise RuntimeError(f"wrk counted {load.errors} errors in {load.requests} requests")
+            raise RuntimeError(f"wrk counted {load.errors} errors")
         sample.operations, sample.p99_seconds = int(load.requests), load.p99_seconds
