@@ -118,7 +118,10 @@ def pytest_collection_modifyitems(items):
         if item.get_closest_marker("aioev_only") and AIOEV not in LOOPS:
             item.add_marker(pytest.mark.skip(reason="LOOP names another loop"))
         for bug in list(item.iter_markers("stock_bug")):
-            if item.callspec.params["loop_spec"] == STOCK and is_before(bug.kwargs["good_from"]):
+            good_from = bug.kwargs.get("good_from")
+            if item.callspec.params["loop_spec"] == STOCK and (
+                not good_from or is_before(good_from)
+            ):
                 item.add_marker(pytest.mark.xfail(reason=bug.args[0]))
 
 

@@ -15,6 +15,7 @@ def tcp_pair():
         for sock in (listener, near):
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 128 * 1024)
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 128 * 1024)
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         listener.bind(("127.0.0.1", 0))
         listener.listen()
         near.connect(listener.getsockname())
@@ -23,7 +24,10 @@ def tcp_pair():
 
 
 def unix_pair(kind=socket.SOCK_STREAM):
-    return tuple(map(non_blocking, socket.socketpair(type=kind)))
+    pair = socket.socketpair(type=kind)
+    for sock in pair:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 128 * 1024)
+    return tuple(map(non_blocking, pair))
 
 
 def non_blocking(sock):

@@ -16,3 +16,8 @@ async def turns(count=10):
     """Let the loop go round, polling each time, so that whatever is due has happened."""
     for _ in range(count):
         await asyncio.sleep(0)
+
+
+def run_one_turn(loop):
+    loop.stop()
+    loop.run_forever()

@@ -1,0 +1,112 @@
+import asyncio
+import io
+import os
+from unittest import mock
+
+import pytest
+from support.protocols import Recorder, assert_same, noise
+from support.sockets import read_to_eof, tcp_pair
+from support.waiting import turns, until
+
+BODY = noise(1_500_000)
+
+
+@pytest.fixture
+def file(tmp_path):
+    (path := tmp_path / "body").write_bytes(BODY)
+    with path.open("rb") as opened:
+        yield opened
+
+
+def sendfile(protocol, *args, **kwargs):
+    return asyncio.get_running_loop().sendfile(protocol.transport, *args, **kwargs)
+
+
+async def test_parts_of_a_file_go_in_order_with_writes(connect, file):
+    ours, peer = await connect(Recorder(), Recorder())
+    expected = ours.write_until_paused()
+    for offset, count in [(0, None), (1000, 10), (1_499_990, 500), (2_000_000, None)]:
+        part = BODY[offset:][:count]
+        assert await sendfile(ours, file, offset, count) == len(part)
+        ours.transport.write(b"|")
+        expected += part + b"|"
+    assert ours.transport.get_protocol() is ours
+    peer.transport.write(b"reads again")
+    await until(lambda: ours.data == b"reads again" and len(peer.data) >= len(expected))
+    assert_same(peer.data, expected)
+
+
+async def test_the_kernel_sends_it_unless_it_must_be_encrypted(connect, kind, file):
+    ours, peer = await connect(Recorder(), Recorder())
+    unreadable = mock.Mock(wraps=file, mode="rb", spec=["fileno", "seek", "tell", "mode"])
+    if kind == "tls":
+        with pytest.raises(RuntimeError, match="fallback is disabled"):
+            await sendfile(ours, file, fallback=False)
+        return
+    assert await sendfile(ours, unreadable, fallback=False) == len(BODY)
+    await until(lambda: len(peer.data) >= len(BODY))
+    assert_same(peer.data, BODY)
+    with pytest.raises(asyncio.SendfileNotAvailableError):
+        await sendfile(ours, io.BytesIO(BODY), fallback=False)
+
+
+@pytest.mark.parametrize("kind", ["tcp", "unix"])
+async def test_peer_that_leaves_ends_it_with_an_error(connect, file):
+    ours, _ = await connect(Recorder(), Recorder(data=lambda peer: peer.transport.abort()))
+    os.truncate(file.name, 20_000_000)
+    with pytest.raises(ConnectionError):
+        await sendfile(ours, file)
+    ours.transport.abort()
+
+
+async def test_closing_transport_is_refused(connect, file):
+    ours, _ = await connect(Recorder(), Recorder())
+    ours.transport.close()
+    with pytest.raises(RuntimeError, match="Transport is closing"):
+        await sendfile(ours, file)
+
+
+@pytest.mark.parametrize("kind", ["tcp"])
+async def test_writes_are_refused_meanwhile_and_allowed_after_a_cancellation(connect, file):
+    ours, peer = await connect(Recorder(), Recorder())
+    peer.transport.pause_reading()
+    sending = asyncio.create_task(sendfile(ours, file))
+    await turns()
+    with pytest.raises(RuntimeError, match="sendfile is in progress"):
+        ours.transport.write(b"intruder")
+    sending.cancel()
+    await turns()
+    ours.transport.write(b"tail")
+    ours.transport.close()
+    peer.transport.resume_reading()
+    await peer.ending()
+    assert_same(peer.data, BODY[: len(peer.data) - 4] + b"tail")
+
+
+@pytest.mark.parametrize("kind", ["tcp"])
+@pytest.mark.stock_bug("it goes on refusing writes")
+async def test_cancellation_while_earlier_writes_drain(connect, file):
+    ours, peer = await connect(Recorder(), Recorder())
+    peer.transport.pause_reading()
+    ours.transport.write(head := bytes(3 << 20))
+    sending = asyncio.create_task(sendfile(ours, file))
+    await turns()
+    sending.cancel()
+    await turns()
+    assert ours.transport.is_reading()
+    ours.transport.write(b"tail")
+    ours.transport.close()
+    peer.transport.resume_reading()
+    await peer.ending()
+    assert_same(peer.data, head + b"tail")
+
+
+@pytest.mark.parametrize("in_memory", [False, True], ids=["file", "in memory"])
+async def test_sock_sendfile(file, in_memory):
+    loop, (near, far) = asyncio.get_running_loop(), tcp_pair()
+    source = io.BytesIO(BODY) if in_memory else file
+    receiving = loop.create_task(read_to_eof(far))
+    assert await loop.sock_sendfile(near, source, 5, 1_000_000) == 1_000_000
+    assert source.tell() == 1_000_005
+    near.close()
+    assert_same(await receiving, BODY[5:1_000_005])

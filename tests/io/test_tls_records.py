@@ -1,0 +1,112 @@
+"""A TLS stream that arrives in pieces, is cut short or is tampered with."""
+
+import asyncio
+import socket
+import ssl
+
+import pytest
+from support.protocols import Recorder, assert_same, connect, noise
+from support.tls_peer import serve_hand_driven_client
+from support.waiting import turns, until
+
+
+async def test_data_in_the_packet_that_ends_the_handshake(tls, recorder):
+    await serve_hand_driven_client(served := recorder(), tls, first_data=b"early")
+    await until(lambda: served.data == b"early")
+    assert served.events == ["made", "data"]
+
+
+async def test_records_that_arrive_a_byte_at_a_time(tls, recorder):
+    client = await serve_hand_driven_client(served := recorder(), tls)
+    for byte in client.records(b"one") + client.records(b"two"):
+        client.sock.send(bytes([byte]))
+        await turns(2)
+    await until(lambda: served.data == b"onetwo")
+    assert served.events == ["made", "data", "data"]
+
+
+async def test_many_records_and_the_goodbye_in_one_packet(tls, recorder):
+    client = await serve_hand_driven_client(served := recorder(), tls)
+    pieces = [noise(size) for size in range(1, 300)]
+    for piece in pieces:
+        client.tls.write(piece)
+    assert await client.complete(client.tls.unwrap) is None
+    assert await served.ending() is None
+    assert served.events[-2] == "eof"
+    assert_same(served.data, b"".join(pieces))
+
+
+@pytest.mark.parametrize("cut", [0, 3, 10], ids=["between records", "in a header", "in a body"])
+async def test_truncated_stream_ends_after_its_whole_records(tls, recorder, cut):
+    client = await serve_hand_driven_client(served := recorder(), tls)
+    client.sock.send(client.records(b"whole") + client.records(b"cut short")[:cut])
+    client.sock.shutdown(socket.SHUT_WR)
+    assert await served.ending() is None
+    assert (served.events, served.data) == (["made", "data", "eof", "lost"], b"whole")
+
+
+@pytest.mark.parametrize("fault", ["altered", "replayed", "plain"])
+async def test_forged_record_ends_the_connection_undelivered(tls, recorder, fault):
+    client = await serve_hand_driven_client(served := recorder(), tls)
+    client.sock.send(first := client.records(b"genuine"))
+    await until(lambda: served.data)
+    second = client.records(b"forged")
+    forgeries = {
+        "altered": second[:-1] + bytes([second[-1] ^ 1]),
+        "replayed": first,
+        "plain": b"plain text",
+    }
+    client.sock.send(forgeries[fault])
+    assert isinstance(await served.ending(), ssl.SSLError)
+    assert (served.events, served.data) == (["made", "data", "lost"], b"genuine")
+
+
+async def test_close_says_goodbye_and_waits_for_the_answer(tls):
+    client = await serve_hand_driven_client(served := Recorder(), tls)
+    served.transport.write(b"last words")
+    served.transport.close()
+    assert await client.complete(client.tls.read) == b"last words"
+    assert await client.complete(client.tls.read) == b""
+    await turns()
+    assert not served.lost.done()
+    await client.complete(client.tls.unwrap)
+    client.sock.send(client.records())
+    assert await served.ending() is None
+
+
+async def test_abort_says_no_goodbye(tls):
+    tls.client.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF  # some releases set it by default
+    client = await serve_hand_driven_client(served := Recorder(), tls)
+    served.transport.abort()
+    with pytest.raises(ssl.SSLError, match="EOF"):
+        await client.complete(client.tls.read)
+
+
+async def test_unanswered_goodbye_times_out(tls):
+    _client = await serve_hand_driven_client(served := Recorder(), tls, ssl_shutdown_timeout=0.01)
+    served.transport.close()
+    error = await served.ending()
+    assert (type(error), str(error)) == (TimeoutError, "SSL shutdown timed out")
+
+
+async def test_keeping_the_connection_open_at_the_end_of_file_has_no_effect(tls, caplog):
+    ours, peer = await connect(Recorder(eof=lambda _: True), Recorder(), "tls", tls)
+    peer.transport.close()
+    assert await asyncio.gather(ours.ending(), peer.ending()) == [None, None]
+    assert caplog.messages == ["returning true from eof_received() has no effect when using ssl"]
+
+
+async def test_both_ends_close_at_once(tls):
+    ours, peer = await connect(Recorder(), Recorder(), "tls", tls)
+    ours.transport.close()
+    peer.transport.close()
+    assert await asyncio.gather(ours.ending(), peer.ending()) == [None, None]
+
+
+async def test_read_buffer_limits(tls):
+    ours, _ = await connect(Recorder(), Recorder(), "tls", tls)
+    await turns()
+    assert ours.transport.get_read_buffer_limits() == (64 << 10, 256 << 10)
+    ours.transport.set_read_buffer_limits(high=4000)
+    assert ours.transport.get_read_buffer_limits() == (1000, 4000)
+    assert ours.transport.get_read_buffer_size() == 0
