@@ -1,0 +1,136 @@
+"""The loop: the C core, joined to asyncio's own set-up code through its private hooks."""
+
+import asyncio
+import functools
+import selectors
+import sys
+import warnings
+from asyncio import base_events, format_helpers
+from asyncio.log import logger
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from . import _core
+from ._stats import Stats
+
+if TYPE_CHECKING:
+    # Type checkers do not know the private hooks.
+    _inherited: Any = None
+else:
+    _inherited = asyncio.SelectorEventLoop
+
+
+class _SelectorStandIn:
+    """The little that asyncio's inherited code still asks of a selector."""
+
+    def __init__(self, watched_events: Callable[[int], int]) -> None:
+        self._watched_events = watched_events
+
+    def get_key(self, fd: int) -> selectors.SelectorKey:
+        if not (events := self._watched_events(fd)):
+            raise KeyError(f"{fd!r} is not registered")
+        return selectors.SelectorKey(fd, fd, events, None)
+
+    def close(self) -> None:
+        pass
+
+    @property
+    def select(self) -> NoReturn:
+        raise RuntimeError(
+            "aioev polls in C, so tools that replace the selector's select(), such as looptime, "
+            "cannot work on it; use a stock asyncio loop for them"
+        )
+
+
+@functools.cache
+def _warn_once_of_stock_tasks() -> None:
+    warnings.warn(
+        "aioev does not recognise this Python's Future and Task, and uses asyncio's own; "
+        "programs run correctly, but task work is slower",
+        RuntimeWarning,
+        stacklevel=3,
+    )
+
+
+@_core.adopt_methods
+class Loop(_core.LoopCore, asyncio.SelectorEventLoop):
+    """An asyncio event loop whose scheduling, tasks and transports run in C."""
+
+    __module__ = "aioev"
+
+    def __init__(self) -> None:
+        if not _core.layout_verified:
+            _warn_once_of_stock_tasks()
+        self._open_core()
+        _inherited.__init__(self, _SelectorStandIn(self._watched_events))
+        # The queue is in C. Code that would append to it must fail, not be ignored.
+        del self._ready
+
+    def close(self) -> None:
+        if self.is_running():
+            raise RuntimeError("Cannot close a running event loop")
+        if self.is_closed():
+            return
+        self._ready: list[object] = []  # for asyncio to clear
+        try:
+            super().close()
+        finally:
+            self._close_core()
+
+    def stats(self) -> Stats:
+        """Return a snapshot of the loop's counters. Safe to call from any thread."""
+        return Stats._make(self._counters())
+
+    # What other libraries look for.
+
+    @property
+    def _scheduled(self) -> list[asyncio.TimerHandle]:
+        return self._timer_snapshot()
+
+    @_scheduled.setter
+    def _scheduled(self, timers: list[asyncio.TimerHandle]) -> None:
+        if timers:
+            raise AttributeError("aioev keeps its timers in C; _scheduled is only a copy")
+
+    @property
+    def _nest_patched(self) -> NoReturn:
+        # nest_asyncio looks for this just before it would break the class for the whole process.
+        raise ValueError(
+            "nest_asyncio cannot patch an aioev loop, whose turn is in C; "
+            "use a stock asyncio loop for it"
+        )
+
+    # Reports that the core asks for.
+
+    def _report_callback_error(self, handle: Any, exception: BaseException) -> None:
+        options = {"debug": self.get_debug()} if sys.version_info >= (3, 13) else {}
+        describe = format_helpers._format_callback_source
+        context = {
+            "message": f"Exception in callback {describe(handle._callback, handle._args, **options)}",
+            "exception": exception,
+            "handle": handle,
+        }
+        if handle._source_traceback:
+            context["source_traceback"] = handle._source_traceback
+        self.call_exception_handler(context)
+
+    def _report_slow_callback(self, work: object, seconds: float) -> None:
+        if seconds >= self.slow_callback_duration:
+            describe = base_events._format_handle if isinstance(work, asyncio.Handle) else repr
+            logger.warning("Executing %s took %.3f seconds", describe(work), seconds)
+
+    # Signals. The core has a waker of its own, so asyncio's socket pair is needed for them alone.
+
+    _csock = _ssock = None
+
+    def _make_self_pipe(self) -> None:
+        pass
+
+    def _close_self_pipe(self) -> None:
+        if self._csock is not None:
+            _inherited._close_self_pipe(self)
+
+    def add_signal_handler(self, sig: int, callback: Callable[..., object], *args: Any) -> None:
+        if self._csock is None and not self.is_closed():
+            _inherited._make_self_pipe(self)
+        super().add_signal_handler(sig, callback, *args)

@@ -1,0 +1,121 @@
+/* Differences between CPython versions and builds, so that the rest reads as one dialect. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <structmember.h>
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PYTHON_3_12 (PY_VERSION_HEX >= 0x030C0000)
+#define PYTHON_3_13 (PY_VERSION_HEX >= 0x030D0000)
+#define PYTHON_3_14 (PY_VERSION_HEX >= 0x030E0000)
+#define PYTHON_3_15 (PY_VERSION_HEX >= 0x030F0000)
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define COLD __attribute__((cold, noinline))
+
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+#if !PYTHON_3_12
+static inline PyObject *
+PyErr_GetRaisedException(void)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (type == NULL) {
+        return NULL;
+    }
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback != NULL) {
+        PyException_SetTraceback(value, traceback);
+        Py_DECREF(traceback);
+    }
+    Py_DECREF(type);
+    return value;
+}
+
+static inline void
+PyErr_SetRaisedException(PyObject *exception)
+{
+    if (exception == NULL) {
+        PyErr_Clear();
+        return;
+    }
+    PyErr_Restore(Py_NewRef(Py_TYPE(exception)), exception, PyException_GetTraceback(exception));
+}
+#endif
+
+#if !PYTHON_3_13
+#define PyObject_GetOptionalAttr _PyObject_LookupAttr
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+
+static inline int
+PyWeakref_GetRef(PyObject *reference, PyObject **object)
+{
+    PyObject *found = PyWeakref_GetObject(reference);
+    *object = (found == NULL || found == Py_None) ? NULL : Py_NewRef(found);
+    return found == NULL ? -1 : *object != NULL;
+}
+#endif
+
+/* A leaf lock: never call Python, or decref, while holding it. The GIL does its job elsewhere. */
+#ifdef Py_GIL_DISABLED
+typedef PyMutex Lock;
+#define lock_acquire(lock) PyMutex_Lock(lock)
+#define lock_release(lock) PyMutex_Unlock(lock)
+#else
+typedef char Lock;
+#define lock_acquire(lock) ((void)(lock))
+#define lock_release(lock) ((void)(lock))
+#endif
+
+/* Take a reference through a borrowed pointer whose object may be dying in another thread. */
+#ifdef Py_GIL_DISABLED
+#define allow_try_incref(object) PyUnstable_EnableTryIncRef((PyObject *)(object))
+#define try_incref(object) PyUnstable_TryIncRef(object)
+#else
+#define allow_try_incref(object) ((void)(object))
+#define try_incref(object) (Py_REFCNT(object) > 0 && Py_NewRef(object) != NULL)
+#endif
+
+/* Evaluate `statement` inside the object's critical section, which costs nothing under the GIL. */
+#define WITH_OBJECT_LOCKED(object, statement)                                                      \
+    do {                                                                                           \
+        Py_BEGIN_CRITICAL_SECTION(object);                                                         \
+        statement;                                                                                 \
+        Py_END_CRITICAL_SECTION();                                                                 \
+    } while (0)
+
+/* Define `name##_locked`, for a method table: the method inside its object's critical section. */
+#define LOCKED_METHOD(name)                                                                        \
+    static PyObject *name##_locked(PyObject *self, PyObject *arg)                                  \
+    {                                                                                              \
+        PyObject *result;                                                                          \
+        WITH_OBJECT_LOCKED(self, result = name((void *)self, arg));                                \
+        return result;                                                                             \
+    }
+
+#define LOCKED_KEYWORD_METHOD(name)                                                                \
+    static PyObject *name##_locked(PyObject *self, PyObject *const *args, Py_ssize_t nargs,        \
+                                   PyObject *kwnames)                                              \
+    {                                                                                              \
+        PyObject *result;                                                                          \
+        WITH_OBJECT_LOCKED(self, result = name((void *)self, args, nargs, kwnames));               \
+        return result;                                                                             \
+    }
+
+/* PyObject_ClearWeakRefs(), without the call for an object that has none. */
+static inline void
+clear_weak_references(PyObject *object)
+{
+#ifndef Py_GIL_DISABLED
+    if (*(PyObject **)((char *)object + Py_TYPE(object)->tp_weaklistoffset) == NULL) {
+        return;
+    }
+#endif
+    PyObject_ClearWeakRefs(object);
+}

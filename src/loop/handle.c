@@ -1,0 +1,429 @@
+#include "loop/handle.h"
+
+#include "calls.h"
+#include "loop/loop.h"
+#include "subclass.h"
+#include "task/step.h"
+
+static PyObject *
+tuple_from_array(PyObject *const *items, Py_ssize_t count)
+{
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple != NULL && i < count; i++) {
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(items[i]));
+    }
+    return tuple;
+}
+
+static int
+store_arguments(Handle *self, PyObject *const *args, Py_ssize_t nargs)
+{
+    if (nargs > HANDLE_INLINE_ARGS) {
+        self->args[0] = tuple_from_array(args, nargs);
+        self->nargs = HANDLE_INLINE_ARGS + 1;
+        return self->args[0] == NULL ? -1 : 0;
+    }
+    for (Py_ssize_t i = 0; i < nargs; i++) {
+        self->args[i] = Py_NewRef(args[i]);
+    }
+    self->nargs = (uint8_t)nargs;
+    return 0;
+}
+
+static COLD int
+store_source_traceback(Handle *self)
+{
+    PyObject *frame = (PyObject *)PyEval_GetFrame();
+    if (frame == NULL) {
+        return 0;
+    }
+    self->source_traceback = call_function(state.extract_stack, frame);
+    return self->source_traceback == NULL ? -1 : 0;
+}
+
+Handle *
+handle_new(PyTypeObject *type, Loop *loop, PyObject *callback, PyObject *const *args,
+           Py_ssize_t nargs, PyObject *context)
+{
+    Handle *self = PyObject_GC_New(Handle, type);
+    if (self == NULL) {
+        return NULL;
+    }
+    memset((char *)self + sizeof(PyObject), 0, sizeof(Handle) - sizeof(PyObject));
+    self->loop = (Loop *)Py_NewRef(loop);
+    self->callback = Py_NewRef(callback);
+    if (null_if_none(context) != NULL) {
+        self->context = Py_NewRef(context);
+    } else if (callback != state.set_result_unless_cancelled) { /* sleep()'s, which needs none */
+        self->context = PyContext_CopyCurrent();
+        if (self->context == NULL) {
+            goto error;
+        }
+    }
+    if (store_arguments(self, args, nargs) < 0 ||
+        (unlikely(loop->debug) && store_source_traceback(self) < 0)) {
+        goto error;
+    }
+    PyObject_GC_Track(self);
+    return self;
+error:
+    Py_DECREF(self);
+    return NULL;
+}
+
+/* A handle's references, held for the length of a call that may cancel it. */
+typedef struct {
+    PyObject *callback;
+    PyObject *args[1 + HANDLE_INLINE_ARGS]; /* the first is scratch space for vectorcall */
+    uint8_t nargs;
+} Call;
+
+static inline void
+take_call(Handle *self, Call *call)
+{
+    *call = (Call){Py_XNewRef(self->callback),
+                   {NULL, Py_XNewRef(self->args[0]), Py_XNewRef(self->args[1])},
+                   self->nargs};
+}
+
+static inline void
+release_call(Call *call)
+{
+    Py_XDECREF(call->callback);
+    Py_XDECREF(call->args[1]);
+    Py_XDECREF(call->args[2]);
+}
+
+static COLD int
+report_failure(Handle *self)
+{
+    if (error_leaves_loop()) {
+        return -1;
+    }
+    PyObject *exception = PyErr_GetRaisedException();
+    int status = discard_result(call_method(STR(_report_callback_error), (PyObject *)self->loop,
+                                            (PyObject *)self, exception));
+    Py_DECREF(exception);
+    return status;
+}
+
+int
+handle_report_failure(Loop *loop, PyObject *callback, PyObject *const *args, Py_ssize_t nargs,
+                      PyObject *context)
+{
+    PyObject *exception = PyErr_GetRaisedException();
+    Handle *handle = handle_new(state.Handle, loop, callback, args, nargs, context);
+    error_restore(exception);
+    if (handle == NULL) {
+        return -1;
+    }
+    int status = report_failure(handle);
+    Py_DECREF(handle);
+    return status;
+}
+
+static PyObject *
+call_arguments(Call *call)
+{
+    if (call->nargs > HANDLE_INLINE_ARGS) {
+        return Py_NewRef(call->args[1]);
+    }
+    return tuple_from_array(call->args + 1, call->nargs);
+}
+
+/* asyncio takes any object with a run() method for a context. */
+static COLD int
+run_in_foreign_context(PyObject *context, Call *call)
+{
+    PyObject *bound = PyObject_GetAttrString(context, "run");
+    if (bound != NULL) {
+        Py_SETREF(bound, PyMethod_New(bound, call->callback));
+    }
+    PyObject *args = bound == NULL ? NULL : call_arguments(call);
+    int status = args == NULL ? -1 : discard_result(PyObject_Call(bound, args, NULL));
+    Py_XDECREF(args);
+    Py_XDECREF(bound);
+    return status;
+}
+
+static inline int
+run_call(Handle *self, Call *call)
+{
+    if (unlikely(self->context != NULL && !PyContext_CheckExact(self->context))) {
+        return run_in_foreign_context(self->context, call);
+    }
+    if (self->context != NULL && PyContext_Enter(self->context) < 0) {
+        return -1;
+    }
+    int status = call->nargs > HANDLE_INLINE_ARGS
+                     ? discard_result(PyObject_Call(call->callback, call->args[1], NULL))
+                     : step_or_call(self->loop, call->callback, call->args + 1, call->nargs);
+    return (self->context != NULL && PyContext_Exit(self->context) < 0) ? -1 : status;
+}
+
+static inline bool
+is_thread_safe(Handle *self)
+{
+    return PYTHON_3_14 && Py_IS_TYPE(self, state.ThreadSafeHandle);
+}
+
+static int
+run_handle(Loop *loop, PyObject *target, PyObject *arg)
+{
+    Handle *self = (Handle *)target;
+    Call call;
+    Py_BEGIN_CRITICAL_SECTION(self);
+    take_call(self, &call);
+    if (is_thread_safe(self)) {
+        self->running_thread = PyThread_get_thread_ident();
+    }
+    Py_END_CRITICAL_SECTION();
+    int status = call.callback == NULL ? 0 : run_call(self, &call);
+    if (unlikely(status < 0)) {
+        status = report_failure(self);
+    }
+    if (is_thread_safe(self)) {
+        WITH_OBJECT_LOCKED(self, self->running_thread = 0);
+    }
+    release_call(&call);
+    return status;
+}
+
+const Job handle_job = {.run = run_handle, .kind = JOB_HANDLE};
+
+static int
+run_stock_handle(Loop *loop, PyObject *handle, PyObject *arg)
+{
+    int cancelled = result_is_true(PyObject_GetAttr(handle, STR(_cancelled)));
+    return cancelled == 0 ? discard_result(call_method(STR(_run), handle)) : Py_MIN(cancelled, 0);
+}
+
+const Job stock_handle_job = {.run = run_stock_handle, .kind = JOB_STOCK_HANDLE};
+
+/* From 3.14, another thread that asks after a thread-safe handle waits for its callback to end.
+ * That is rare, so it polls rather than have every such handle carry a lock. */
+static void
+wait_for_callback(Handle *self)
+{
+    while (is_thread_safe(self) && self->running_thread != 0 &&
+           self->running_thread != PyThread_get_thread_ident()) {
+        PyThreadState *thread = PyEval_SaveThread();
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+        PyEval_RestoreThread(thread);
+    }
+}
+
+static void
+drop_call(Handle *self)
+{
+    Call call = {self->callback, {NULL, self->args[0], self->args[1]}, 0};
+    self->callback = self->args[0] = self->args[1] = NULL;
+    self->nargs = 0;
+    release_call(&call);
+}
+
+static int
+cancel(Handle *self)
+{
+    wait_for_callback(self);
+    if (self->cancelled) {
+        return 0;
+    }
+    self->cancelled = true;
+    Loop *loop = self->loop;
+    lock_acquire(&loop->lock);
+    bool was_in_heap = self->heap_position != 0;
+    if (was_in_heap) {
+        timers_remove(&loop->timers, self);
+    }
+    lock_release(&loop->lock);
+    int status = 0;
+    if (unlikely(loop->debug)) {
+        /* Keep the callback's name for the slow-callback warning. */
+        self->cancelled_repr = PyObject_Repr((PyObject *)self);
+        status = self->cancelled_repr == NULL ? -1 : 0;
+    }
+    drop_call(self);
+    if (was_in_heap) {
+        Py_DECREF(self);
+    }
+    return status;
+}
+
+int
+handle_cancel(Handle *handle)
+{
+    int status;
+    WITH_OBJECT_LOCKED(handle, status = cancel(handle));
+    return status;
+}
+
+static PyObject *
+Handle_cancel(PyObject *self, PyObject *unused)
+{
+    return none_or_error(handle_cancel((Handle *)self));
+}
+
+static PyObject *
+Handle_cancelled(Handle *self, PyObject *unused)
+{
+    wait_for_callback(self);
+    return PyBool_FromLong(self->cancelled);
+}
+LOCKED_METHOD(Handle_cancelled)
+
+static PyObject *
+Handle_run(PyObject *self, PyObject *unused)
+{
+    return none_or_error(run_handle(((Handle *)self)->loop, self, NULL));
+}
+
+static PyObject *
+TimerHandle_when(PyObject *self, PyObject *unused)
+{
+    return PyFloat_FromDouble(((Handle *)self)->when);
+}
+
+static PyObject *
+get_callback(PyObject *self, void *unused)
+{
+    PyObject *callback;
+    WITH_OBJECT_LOCKED(self, callback = new_ref_or_none(((Handle *)self)->callback));
+    return callback;
+}
+
+static PyObject *
+get_args(PyObject *self, void *unused)
+{
+    Call call;
+    WITH_OBJECT_LOCKED(self, take_call((Handle *)self, &call));
+    PyObject *args = call.callback == NULL ? Py_NewRef(Py_None) : call_arguments(&call);
+    release_call(&call);
+    return args;
+}
+
+static PyObject *
+get_context(PyObject *self, void *unused)
+{
+    PyObject *context = ((Handle *)self)->context;
+    return context == NULL ? PyContext_New() : Py_NewRef(context);
+}
+
+static PyObject *
+get_when(PyObject *self, void *unused)
+{
+    return TimerHandle_when(self, NULL);
+}
+
+static PyObject *
+get_scheduled(PyObject *self, void *unused)
+{
+    return PyBool_FromLong(((Handle *)self)->heap_position != 0);
+}
+
+static int
+Handle_traverse(Handle *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->loop);
+    Py_VISIT(self->callback);
+    Py_VISIT(self->args[0]);
+    Py_VISIT(self->args[1]);
+    Py_VISIT(self->context);
+    Py_VISIT(self->source_traceback);
+    return slots_traverse((PyObject *)self, self->base_slots, HANDLE_BASE_SLOTS, visit, arg);
+}
+
+/* The loop and the context stay to the end; each breaks its own cycles. */
+static int
+Handle_clear(Handle *self)
+{
+    drop_call(self);
+    Py_CLEAR(self->source_traceback);
+    slots_clear((PyObject *)self, self->base_slots, HANDLE_BASE_SLOTS);
+    return 0;
+}
+
+static void
+Handle_dealloc(Handle *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
+    Py_TRASHCAN_BEGIN(self, Handle_dealloc);
+    clear_weak_references((PyObject *)self);
+    Handle_clear(self);
+    Py_XDECREF(self->cancelled_repr);
+    Py_XDECREF(self->context);
+    Py_DECREF(self->loop);
+    PyObject_GC_Del(self);
+    Py_DECREF(type);
+    Py_TRASHCAN_END;
+}
+
+static PyMethodDef handle_methods[] = {
+    {"cancel", Handle_cancel, METH_NOARGS, "cancel($self, /)\n--\n\n"},
+    {"cancelled", Handle_cancelled_locked, METH_NOARGS, "cancelled($self, /)\n--\n\n"},
+    {"_run", Handle_run, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyMethodDef timer_methods[] = {
+    {"when", TimerHandle_when, METH_NOARGS, "when($self, /)\n--\n\n"},
+    {0},
+};
+
+/* asyncio's own code, inherited for repr() and comparisons, reads these. */
+static PyMemberDef handle_members[] = {
+    {"_loop", T_OBJECT, offsetof(Handle, loop), READONLY, NULL},
+    {"_cancelled", T_BOOL, offsetof(Handle, cancelled), READONLY, NULL},
+    {"_source_traceback", T_OBJECT, offsetof(Handle, source_traceback), READONLY, NULL},
+    {"_repr", T_OBJECT, offsetof(Handle, cancelled_repr), READONLY, NULL},
+    {0},
+};
+
+static PyGetSetDef timer_getsets[] = {
+    {.name = "_when", .get = get_when},         {.name = "_scheduled", .get = get_scheduled},
+    {.name = "_callback", .get = get_callback}, {.name = "_args", .get = get_args},
+    {.name = "_context", .get = get_context},   {0},
+};
+enum { TIMER_ONLY_GETSETS = 2 };
+
+static PyTypeObject *
+create_type(const char *name, PyObject *base, PyGetSetDef *getsets)
+{
+    PyType_Slot slots[] = {
+        {Py_tp_dealloc, Handle_dealloc}, {Py_tp_traverse, Handle_traverse},
+        {Py_tp_clear, Handle_clear},     {Py_tp_methods, handle_methods},
+        {Py_tp_members, handle_members}, {Py_tp_getset, getsets},
+        {0},
+    };
+    PyType_Spec spec = {
+        .name = name,
+        .basicsize = sizeof(Handle),
+        .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+        .slots = slots,
+    };
+    return subclass_create(&spec, base, HANDLE_BASE_SLOTS);
+}
+
+int
+handle_init_types(void)
+{
+    PyGetSetDef *handle_getsets = timer_getsets + TIMER_ONLY_GETSETS;
+    state.Handle = create_type("aioev._core.Handle", state.StockHandle, handle_getsets);
+    if (state.Handle == NULL) {
+        return -1;
+    }
+#if PYTHON_3_14
+    state.ThreadSafeHandle =
+        create_type("aioev._core._ThreadSafeHandle", state.StockThreadSafeHandle, handle_getsets);
+    if (state.ThreadSafeHandle == NULL) {
+        return -1;
+    }
+#else
+    state.ThreadSafeHandle = state.Handle;
+#endif
+    state.TimerHandle =
+        create_type("aioev._core.TimerHandle", state.StockTimerHandle, timer_getsets);
+    return state.TimerHandle == NULL ? -1 : subclass_add_methods(state.TimerHandle, timer_methods);
+}

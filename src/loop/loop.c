@@ -1,0 +1,361 @@
+#include "loop/loop.h"
+
+#include "calls.h"
+
+/* In the order of the OVERRIDES_ bits. */
+static PyObject **const overridable[] = {
+    &STR(call_soon), &STR(get_debug),     &STR(call_at),     &STR(call_later),
+    &STR(time),      &STR(create_future), &STR(create_task), &STR(_run_once),
+};
+enum { OVERRIDABLE_COUNT = sizeof overridable / sizeof *overridable };
+
+static bool
+is_our_method(PyTypeObject *type, PyObject *name)
+{
+    PyObject *found = _PyType_Lookup(type, name);
+    PyObject *ours = _PyType_Lookup(state.LoopCore, name);
+    return found != NULL && Py_IS_TYPE(found, &PyMethodDescr_Type) &&
+           ((PyMethodDescrObject *)found)->d_method == ((PyMethodDescrObject *)ours)->d_method;
+}
+
+/* CPython changes a class's version tag whenever it, or a base, is patched. */
+void
+loop_find_class_overrides(Loop *loop)
+{
+    PyTypeObject *type = Py_TYPE(loop);
+    bool hides_attributes = type->tp_setattro != loop_setattro;
+    uint8_t overrides = 0;
+    for (int i = 0; i < OVERRIDABLE_COUNT; i++) {
+        if (!is_our_method(type, *overridable[i]) || hides_attributes) {
+            overrides |= 1 << i;
+        }
+    }
+    loop->class_overrides = overrides;
+    loop->class_version = type->tp_version_tag;
+}
+
+int
+loop_setattro(PyObject *self, PyObject *name, PyObject *value)
+{
+    if (PyObject_GenericSetAttr(self, name, value) < 0) {
+        return -1;
+    }
+    Loop *loop = (Loop *)self;
+    for (int i = 0; i < OVERRIDABLE_COUNT; i++) {
+        if (PyUnicode_GET_LENGTH(name) == PyUnicode_GET_LENGTH(*overridable[i]) &&
+            PyUnicode_Compare(name, *overridable[i]) == 0) {
+            loop->instance_overrides &= ~(1 << i);
+            loop->instance_overrides |= (value != NULL) << i;
+        }
+    }
+    return 0;
+}
+
+COLD int
+loop_raise_closed(void)
+{
+    PyErr_SetString(PyExc_RuntimeError, "Event loop is closed");
+    return -1;
+}
+
+/* Tools such as freezegun replace time.monotonic, and asyncio's clock follows them. */
+static inline bool
+clock_is_real(void)
+{
+    PyObject *monotonic = PyDict_GetItemWithError(state.time_namespace, STR(monotonic));
+    return likely(monotonic != NULL && PyCFunction_CheckExact(monotonic));
+}
+
+static PyObject *
+Loop_time(PyObject *self, PyObject *unused)
+{
+    if (clock_is_real()) {
+        return PyFloat_FromDouble(platform_monotonic());
+    }
+    return call_inherited(state.BaseEventLoop, STR(time), self, NULL, 0, NULL);
+}
+
+int
+loop_time(Loop *loop, double *now)
+{
+    if (likely(!(loop_overrides(loop) & OVERRIDES_TIME)) && clock_is_real()) {
+        *now = platform_monotonic();
+        return 0;
+    }
+    PyObject *result = call_method(STR(time), (PyObject *)loop);
+    if (result == NULL) {
+        return -1;
+    }
+    *now = PyFloat_AsDouble(result);
+    Py_DECREF(result);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static PyObject *
+Loop_get_debug(PyObject *self, PyObject *unused)
+{
+    return PyBool_FromLong(((Loop *)self)->debug);
+}
+
+static PyObject *
+Loop_is_closed(PyObject *self, PyObject *unused)
+{
+    return PyBool_FromLong(!((Loop *)self)->open);
+}
+
+static PyObject *
+Loop_is_running(PyObject *self, PyObject *unused)
+{
+    return PyBool_FromLong(((Loop *)self)->thread_id != NULL);
+}
+
+static PyObject *
+Loop_check_closed(PyObject *self, PyObject *unused)
+{
+    return none_or_error(loop_check_open((Loop *)self));
+}
+
+/* Dropping work runs finalizers, which may add more. So it is detached first. */
+static void
+drop_work(Loop *self)
+{
+    lock_acquire(&self->lock);
+    ReadyQueue queues[] = {self->ready, self->immediate, self->after_turn};
+    Timers timers = self->timers;
+    self->ready = self->immediate = self->after_turn = (ReadyQueue){0};
+    self->timers = (Timers){0};
+    for (size_t i = 0; i < timers.length; i++) {
+        timers.heap[i].handle->heap_position = 0;
+    }
+    lock_release(&self->lock);
+    for (size_t i = 0; i < sizeof queues / sizeof *queues; i++) {
+        ready_free(&queues[i]);
+    }
+    for (size_t i = 0; i < timers.length; i++) {
+        Py_DECREF(timers.heap[i].handle);
+    }
+    PyMem_Free(timers.heap);
+}
+
+static PyObject *
+Loop_open_core(Loop *self, PyObject *unused)
+{
+    return none_or_error(self->poller == NULL ? poller_open(self) : 0);
+}
+LOCKED_METHOD(Loop_open_core)
+
+static PyObject *
+Loop_close_core(PyObject *self, PyObject *unused)
+{
+    drop_work((Loop *)self);
+    return none_or_error(poller_close((Loop *)self));
+}
+
+static PyObject *
+Loop_timer_snapshot(PyObject *self, PyObject *unused)
+{
+    Loop *loop = (Loop *)self;
+    PyObject *handles = PyList_New(0);
+    for (size_t i = 0; handles != NULL; i++) {
+        lock_acquire(&loop->lock);
+        PyObject *handle = i < loop->timers.length ? Py_NewRef(loop->timers.heap[i].handle) : NULL;
+        lock_release(&loop->lock);
+        if (handle == NULL) {
+            break;
+        }
+        if (PyList_Append(handles, handle) < 0) {
+            Py_CLEAR(handles);
+        }
+        Py_DECREF(handle);
+    }
+    return handles;
+}
+
+static PyObject *
+Loop_counters(PyObject *self, PyObject *unused)
+{
+    Loop *loop = (Loop *)self;
+    lock_acquire(&loop->lock);
+    Stats stats = loop->stats;
+    size_t ready = loop->ready.length, timers = loop->timers.length, watched = loop->watch_count;
+    lock_release(&loop->lock);
+    double now = platform_monotonic();
+    double running = stats.running_time + (stats.running_since ? now - stats.running_since : 0);
+    double idle = stats.idle_time + (stats.idle_since ? now - stats.idle_since : 0);
+    uint64_t callbacks = stats.entries_run - Py_MIN(stats.entries_run, stats.task_steps);
+    return Py_BuildValue("KKKddnnnKK", stats.turns, callbacks, stats.task_steps,
+                         Py_MAX(0, running - idle), idle, ready, timers, watched, stats.bytes_read,
+                         stats.bytes_written);
+}
+
+PyMethodDef loop_methods[] = {
+    {"time", Loop_time, METH_NOARGS, "time($self, /)\n--\n\nThe loop's clock, in seconds."},
+    {"get_debug", Loop_get_debug, METH_NOARGS, "get_debug($self, /)\n--\n\n"},
+    {"is_closed", Loop_is_closed, METH_NOARGS, "is_closed($self, /)\n--\n\n"},
+    {"is_running", Loop_is_running, METH_NOARGS, "is_running($self, /)\n--\n\n"},
+    {"_check_closed", Loop_check_closed, METH_NOARGS, NULL},
+    {"_open_core", Loop_open_core_locked, METH_NOARGS, NULL},
+    {"_close_core", Loop_close_core, METH_NOARGS, NULL},
+    {"_timer_snapshot", Loop_timer_snapshot, METH_NOARGS, NULL},
+    {"_counters", Loop_counters, METH_NOARGS, NULL},
+    {0},
+};
+
+/* asyncio's inherited code shares the following fields, under its own names. */
+
+static int
+check_not_deleted(PyObject *value)
+{
+    if (value == NULL) {
+        PyErr_SetString(PyExc_AttributeError, "cannot delete attribute");
+        return -1;
+    }
+    return 0;
+}
+
+static PyObject *
+get_flag(PyObject *self, void *offset)
+{
+    return PyBool_FromLong(*(bool *)((char *)self + (size_t)offset));
+}
+
+static int
+set_flag(PyObject *self, PyObject *value, void *offset)
+{
+    int truth = check_not_deleted(value) < 0 ? -1 : PyObject_IsTrue(value);
+    if (truth < 0) {
+        return -1;
+    }
+    *(bool *)((char *)self + (size_t)offset) = truth;
+    return 0;
+}
+
+static PyObject *
+get_closed(PyObject *self, void *unused)
+{
+    return Loop_is_closed(self, NULL);
+}
+
+static int
+set_closed(PyObject *self, PyObject *value, void *unused)
+{
+    int closed = check_not_deleted(value) < 0 ? -1 : PyObject_IsTrue(value);
+    if (closed < 0) {
+        return -1;
+    }
+    ((Loop *)self)->open = !closed;
+    return 0;
+}
+
+static PyObject *
+get_optional(PyObject *self, void *offset)
+{
+    Loop *loop = (Loop *)self;
+    lock_acquire(&loop->lock);
+    PyObject *value = new_ref_or_none(*(PyObject **)((char *)self + (size_t)offset));
+    lock_release(&loop->lock);
+    return value;
+}
+
+static int
+set_optional(PyObject *self, PyObject *value, void *offset)
+{
+    Loop *loop = (Loop *)self;
+    PyObject **field = (PyObject **)((char *)self + (size_t)offset);
+    lock_acquire(&loop->lock);
+    PyObject *old = *field;
+    *field = Py_XNewRef(null_if_none(value));
+    lock_release(&loop->lock);
+    Py_XDECREF(old);
+    return 0;
+}
+
+/* run_forever() sets it as it starts and ends. */
+static int
+set_thread_id(PyObject *self, PyObject *value, void *offset)
+{
+    Stats *stats = &((Loop *)self)->stats;
+    double now = platform_monotonic();
+    if (stats->running_since != 0) {
+        stats->running_time += now - stats->running_since;
+    }
+    stats->running_since = null_if_none(value) == NULL ? 0 : now;
+    return set_optional(self, value, offset);
+}
+
+#define FIELD(name) ((void *)offsetof(Loop, name)) // NOLINT(performance-no-int-to-ptr)
+
+static PyGetSetDef loop_getsets[] = {
+    {"_closed", get_closed, set_closed, NULL, NULL},
+    {"_debug", get_flag, set_flag, NULL, FIELD(debug)},
+    {"_stopping", get_flag, set_flag, NULL, FIELD(stopping)},
+    {"_thread_id", get_optional, set_thread_id, NULL, FIELD(thread_id)},
+    {"_current_handle", get_optional, set_optional, NULL, FIELD(current_handle)},
+    {"_task_factory", get_optional, set_optional, NULL, FIELD(task_factory)},
+    {0},
+};
+
+static int
+Loop_traverse(Loop *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->thread_id);
+    Py_VISIT(self->current_handle);
+    Py_VISIT(self->task_factory);
+    Py_VISIT((PyObject *)self->recorder);
+    for (size_t i = 0; i < self->timers.length; i++) {
+        Py_VISIT(self->timers.heap[i].handle);
+    }
+    const ReadyQueue *queues[] = {&self->ready, &self->immediate, &self->after_turn};
+    for (size_t i = 0; i < sizeof queues / sizeof *queues; i++) {
+        int status = ready_traverse(queues[i], visit, arg);
+        if (status != 0) {
+            return status;
+        }
+    }
+    return poller_traverse(self->poller, visit, arg);
+}
+
+static int
+Loop_clear(Loop *self)
+{
+    self->open = false;
+    drop_work(self);
+    Py_CLEAR(self->thread_id);
+    Py_CLEAR(self->current_handle);
+    Py_CLEAR(self->task_factory);
+    Py_CLEAR(self->recorder);
+    return poller_close(self); /* Cannot fail: a thread that polls holds a reference. */
+}
+
+static void
+Loop_dealloc(Loop *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
+    Loop_clear(self);
+    PyMem_RawFree(self->scratch);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+int
+loop_init_type(void)
+{
+    /* No tp_init or tp_finalize: they would hide asyncio's __init__ and __del__. */
+    PyType_Slot slots[] = {
+        {Py_tp_dealloc, Loop_dealloc}, {Py_tp_traverse, Loop_traverse},
+        {Py_tp_clear, Loop_clear},     {Py_tp_setattro, loop_setattro},
+        {Py_tp_getset, loop_getsets},
+        {0},
+    };
+    PyType_Spec spec = {
+        .name = "aioev._core.LoopCore",
+        .basicsize = sizeof(Loop),
+        .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE |
+                 Py_TPFLAGS_IMMUTABLETYPE,
+        .slots = slots,
+    };
+    state.LoopCore = (PyTypeObject *)PyType_FromSpec(&spec);
+    return state.LoopCore == NULL ? -1 : 0;
+}

@@ -1,0 +1,100 @@
+/* The ready queue: a ring of work to run, in order. The caller holds the loop's lock. */
+#pragma once
+
+#include "state.h"
+
+typedef struct Loop Loop;
+
+/* What an entry's `target` is. */
+typedef enum {
+    JOB_HANDLE,       /* a Handle of ours */
+    JOB_STOCK_HANDLE, /* any object with _run() */
+    JOB_TASK,         /* a Task; `arg` is the future it waited for, an exception or NULL */
+    JOB_CALLBACK,     /* a callable; `arg` is its future */
+    JOB_TRANSPORT,    /* a Transport */
+    JOB_INTERNAL,
+} JobKind;
+
+typedef struct {
+    /* Returns -1 with an exception for the loop to report or to let out. */
+    int (*run)(Loop *loop, PyObject *target, PyObject *arg);
+    JobKind kind;
+    const char *name; /* for a transport, the protocol method that the job leads to */
+    bool immediate;   /* as a descriptor's watch, it runs before the turn's queue and not in it */
+} Job;
+
+/* Owns its references. */
+typedef struct {
+    const Job *job;
+    PyObject *target;
+    PyObject *arg;     /* may be NULL */
+    PyObject *context; /* entered around the job; may be NULL */
+    double queued_at;  /* only while a recorder is attached; otherwise 0 */
+} Entry;
+
+typedef struct {
+    Entry *entries;
+    size_t capacity; /* zero or a power of two */
+    size_t head;
+    size_t length;
+} ReadyQueue;
+
+static inline Entry
+entry_new(const Job *job, PyObject *target, PyObject *arg, PyObject *context)
+{
+    return (Entry){job, Py_NewRef(target), Py_XNewRef(arg), Py_XNewRef(context), 0};
+}
+
+/* Fill a place in a queue, leaving its time of arrival. */
+static inline void
+entry_fill(Entry *entry, const Job *job, PyObject *target, PyObject *arg, PyObject *context)
+{
+    entry->job = job;
+    entry->target = Py_NewRef(target);
+    entry->arg = Py_XNewRef(arg);
+    entry->context = Py_XNewRef(context);
+}
+
+/* May run Python code, so never under the lock. */
+static inline void
+entry_release(const Entry *entry)
+{
+    Py_XDECREF(entry->target);
+    Py_XDECREF(entry->arg);
+    Py_XDECREF(entry->context);
+}
+
+int entry_traverse(const Entry *entry, visitproc visit, void *arg);
+
+/* Returns false, with no exception set, if there is no memory. */
+bool ready_grow(ReadyQueue *queue);
+
+/* The place for one more entry, which the caller must fill; NULL if there is no memory. */
+static inline Entry *
+ready_append(ReadyQueue *queue)
+{
+    if (unlikely(queue->length == queue->capacity) && !ready_grow(queue)) {
+        return NULL;
+    }
+    return &queue->entries[(queue->head + queue->length++) & (queue->capacity - 1)];
+}
+
+static inline bool
+ready_pop(ReadyQueue *queue, Entry *entry)
+{
+    if (queue->length == 0) {
+        return false;
+    }
+    *entry = queue->entries[queue->head];
+    queue->head = (queue->head + 1) & (queue->capacity - 1);
+    queue->length--;
+    return true;
+}
+
+/* Give back the memory of a burst, if the queue is empty. */
+void ready_trim(ReadyQueue *queue);
+
+/* Release a queue that nothing else can reach any more. Not under the lock. */
+void ready_free(ReadyQueue *queue);
+
+int ready_traverse(const ReadyQueue *queue, visitproc visit, void *arg);

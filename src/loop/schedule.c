@@ -1,0 +1,221 @@
+#include "loop/schedule.h"
+
+#include "calls.h"
+#include "task/step.h"
+
+static COLD int
+check_in_debug_mode(Loop *loop, PyObject *callback, PyObject *method)
+{
+    if (method != STR(call_soon_threadsafe) &&
+        discard_result(call_method(STR(_check_thread), (PyObject *)loop)) < 0) {
+        return -1;
+    }
+    return discard_result(call_method(STR(_check_callback), (PyObject *)loop, callback, method));
+}
+
+static inline Handle *
+checked_handle(PyTypeObject *type, Loop *loop, PyObject *method, PyObject *callback,
+               PyObject *const *args, Py_ssize_t nargs, PyObject *context)
+{
+    if (loop_check_open(loop) < 0 ||
+        (unlikely(loop->debug) && check_in_debug_mode(loop, callback, method) < 0)) {
+        return NULL;
+    }
+    return handle_new(type, loop, callback, args, nargs, context);
+}
+
+static inline PyObject *
+call_soon(PyTypeObject *type, Loop *loop, PyObject *method, PyObject *callback,
+          PyObject *const *args, Py_ssize_t nargs, PyObject *context)
+{
+    callback = step_callable(callback, nargs == 1 ? args[0] : NULL);
+    if (callback == NULL) {
+        return NULL;
+    }
+    Handle *handle = checked_handle(type, loop, method, callback, args, nargs, context);
+    Py_DECREF(callback);
+    if (handle != NULL && loop_push(loop, &handle_job, (PyObject *)handle, NULL, NULL) < 0) {
+        Py_CLEAR(handle);
+    }
+    return (PyObject *)handle;
+}
+
+static PyObject *
+Loop_call_soon(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    static const Signature signature = {
+        "call_soon", {&STR(callback), &STR(context)}, 2, .required = 1, .positional = 1, true};
+    PyObject *values[2];
+    if (parse_arguments(&signature, args, nargs, kwnames, values) < 0) {
+        return NULL;
+    }
+    return call_soon(state.Handle, self, STR(call_soon), values[0], args + 1, Py_MAX(nargs - 1, 0),
+                     values[1]);
+}
+
+static PyObject *
+Loop_write_to_self(PyObject *self, PyObject *unused)
+{
+    Loop *loop = (Loop *)self;
+    lock_acquire(&loop->lock);
+    poller_wake(loop);
+    lock_release(&loop->lock);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *
+Loop_call_soon_threadsafe(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    static const Signature signature = {
+        "call_soon_threadsafe", {&STR(callback), &STR(context)}, 2, .required = 1, .positional = 1,
+        true};
+    PyObject *values[2];
+    if (parse_arguments(&signature, args, nargs, kwnames, values) < 0) {
+        return NULL;
+    }
+    PyObject *handle = call_soon(state.ThreadSafeHandle, self, STR(call_soon_threadsafe), values[0],
+                                 args + 1, Py_MAX(nargs - 1, 0), values[1]);
+    if (handle != NULL) {
+        Py_DECREF(Loop_write_to_self((PyObject *)self, NULL));
+    }
+    return handle;
+}
+
+static PyObject *
+call_at(Loop *loop, double when, PyObject *callback, PyObject *const *args, Py_ssize_t nargs,
+        PyObject *context)
+{
+    Handle *handle =
+        checked_handle(state.TimerHandle, loop, STR(call_at), callback, args, nargs, context);
+    if (handle == NULL) {
+        return NULL;
+    }
+    handle->when = when;
+    lock_acquire(&loop->lock);
+    bool added = timers_add(&loop->timers, handle);
+    lock_release(&loop->lock);
+    if (!added) {
+        Py_DECREF(handle);
+        return PyErr_NoMemory();
+    }
+    return (PyObject *)handle;
+}
+
+static PyObject *
+Loop_call_at(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    static const Signature signature = {
+        "call_at", {&STR(when), &STR(callback), &STR(context)}, 3, .required = 2, .positional = 2,
+        true};
+    PyObject *values[3];
+    if (parse_arguments(&signature, args, nargs, kwnames, values) < 0) {
+        return NULL;
+    }
+    if (values[0] == Py_None) {
+        return PyErr_Format(PyExc_TypeError, "when cannot be None");
+    }
+    double when = PyFloat_AsDouble(values[0]);
+    if (when == -1 && PyErr_Occurred()) {
+        return NULL;
+    }
+    return call_at(self, when, values[1], args + 2, Py_MAX(nargs - 2, 0), values[2]);
+}
+
+/* `loop.method(time, callback, *args, context=context)` through Python, for an override. */
+static COLD PyObject *
+call_timer_method(Loop *loop, PyObject *method, PyObject *time, PyObject *callback,
+                  PyObject *const *args, Py_ssize_t nargs, PyObject *context)
+{
+    PyObject **stack = PyMem_New(PyObject *, (size_t)nargs + 4);
+    if (stack == NULL) {
+        return PyErr_NoMemory();
+    }
+    stack[0] = (PyObject *)loop;
+    stack[1] = time;
+    stack[2] = callback;
+    for (Py_ssize_t i = 0; i < nargs; i++) {
+        stack[3 + i] = args[i];
+    }
+    stack[3 + nargs] = context;
+    PyObject *handle = PyObject_VectorcallMethod(method, stack, (size_t)nargs + 3,
+                                                 context == NULL ? NULL : state.context_keyword);
+    PyMem_Free((void *)stack);
+    return handle;
+}
+
+static PyObject *
+call_later(Loop *loop, PyObject *delay, PyObject *callback, PyObject *const *args, Py_ssize_t nargs,
+           PyObject *context)
+{
+    if (unlikely(delay == Py_None)) {
+        return PyErr_Format(PyExc_TypeError, "delay must not be None");
+    }
+    if (likely(PyFloat_CheckExact(delay) || PyLong_CheckExact(delay)) &&
+        likely(!(loop_overrides(loop) & (OVERRIDES_CALL_AT | OVERRIDES_TIME)))) {
+        double seconds = PyFloat_CheckExact(delay) ? PyFloat_AS_DOUBLE(delay) : PyLong_AsDouble(delay);
+        double now;
+        if ((seconds == -1 && PyErr_Occurred()) || loop_time(loop, &now) < 0) {
+            return NULL;
+        }
+        return call_at(loop, now + seconds, callback, args, nargs, context);
+    }
+    PyObject *when = call_method(STR(time), (PyObject *)loop);
+    if (when != NULL) {
+        Py_SETREF(when, PyNumber_Add(when, delay));
+    }
+    if (when == NULL) {
+        return NULL;
+    }
+    PyObject *handle = call_timer_method(loop, STR(call_at), when, callback, args, nargs,
+                                         context == NULL ? Py_None : context);
+    Py_DECREF(when);
+    return handle;
+}
+
+PyObject *
+schedule_later(Loop *loop, PyObject *delay, PyObject *callback, PyObject *const *args,
+               Py_ssize_t nargs, PyObject *context)
+{
+    if (unlikely(loop_overrides(loop) & OVERRIDES_CALL_LATER)) {
+        return call_timer_method(loop, STR(call_later), delay, callback, args, nargs, context);
+    }
+    return call_later(loop, delay, callback, args, nargs, context);
+}
+
+static PyObject *
+Loop_call_later(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    static const Signature signature = {
+        "call_later", {&STR(delay), &STR(callback), &STR(context)}, 3, .required = 2,
+        .positional = 2, true};
+    PyObject *values[3];
+    if (parse_arguments(&signature, args, nargs, kwnames, values) < 0) {
+        return NULL;
+    }
+    return call_later(self, values[0], values[1], args + 2, Py_MAX(nargs - 2, 0), values[2]);
+}
+
+/* asyncio delivers signals this way, as stock handles. */
+static PyObject *
+Loop_add_callback(PyObject *self, PyObject *handle)
+{
+    return none_or_error(loop_push((Loop *)self, &stock_handle_job, handle, NULL, NULL));
+}
+
+PyMethodDef schedule_methods[] = {
+    {"call_soon", AS_METHOD(Loop_call_soon), METH_FASTCALL | METH_KEYWORDS,
+     "call_soon($self, /, callback, *args, context=None)\n--\n\n"
+     "Run a callback in the next turn, after those already queued."},
+    {"call_soon_threadsafe", AS_METHOD(Loop_call_soon_threadsafe), METH_FASTCALL | METH_KEYWORDS,
+     "call_soon_threadsafe($self, /, callback, *args, context=None)\n--\n\n"
+     "call_soon() for use from any thread."},
+    {"call_at", AS_METHOD(Loop_call_at), METH_FASTCALL | METH_KEYWORDS,
+     "call_at($self, /, when, callback, *args, context=None)\n--\n\n"
+     "Run a callback once time() reaches `when`."},
+    {"call_later", AS_METHOD(Loop_call_later), METH_FASTCALL | METH_KEYWORDS,
+     "call_later($self, /, delay, callback, *args, context=None)\n--\n\n"
+     "Run a callback after `delay` seconds."},
+    {"_add_callback", Loop_add_callback, METH_O, NULL},
+    {"_write_to_self", Loop_write_to_self, METH_NOARGS, NULL},
+    {0},
+};

@@ -1,0 +1,232 @@
+#include "loop/turn.h"
+
+#include "calls.h"
+#include "loop/recorder.h"
+
+#include <float.h>
+#include <math.h>
+
+/* How many turns may follow each other before run_forever()'s bytecode gets control again. That,
+ * and the poll that follows it, lets signal handlers and other threads in. */
+enum { TURNS_PER_CALL = 64 };
+
+/* Resolution of CLOCK_MONOTONIC. asyncio counts a timer this close as due. */
+#define CLOCK_RESOLUTION 1e-9
+
+static inline int
+run_in_context(Loop *loop, const Entry *entry)
+{
+    if (entry->context == NULL) {
+        return entry->job->run(loop, entry->target, entry->arg);
+    }
+    if (PyContext_Enter(entry->context) < 0) {
+        return -1;
+    }
+    int status = entry->job->run(loop, entry->target, entry->arg);
+    return PyContext_Exit(entry->context) < 0 ? -1 : status;
+}
+
+static inline int
+run_and_report(Loop *loop, const Entry *entry)
+{
+    if (likely(run_in_context(loop, entry) == 0)) {
+        return 0;
+    }
+    if (entry->job->kind == JOB_HANDLE || entry->job->kind == JOB_STOCK_HANDLE) {
+        return -1; /* Handles report for themselves. */
+    }
+    return handle_report_failure(loop, entry->target, &entry->arg, entry->arg != NULL,
+                                 entry->context);
+}
+
+static void
+set_current_handle(Loop *loop, PyObject *handle)
+{
+    lock_acquire(&loop->lock);
+    PyObject *old = loop->current_handle;
+    loop->current_handle = Py_XNewRef(handle);
+    lock_release(&loop->lock);
+    Py_XDECREF(old);
+}
+
+static COLD int
+run_in_debug_mode(Loop *loop, const Entry *entry)
+{
+    bool is_handle = entry->job->kind == JOB_HANDLE || entry->job->kind == JOB_STOCK_HANDLE;
+    if (entry->job->kind == JOB_HANDLE && ((Handle *)entry->target)->cancelled) {
+        return 0;
+    }
+    double start, end;
+    if (loop_time(loop, &start) < 0) {
+        return -1;
+    }
+    set_current_handle(loop, is_handle ? entry->target : NULL);
+    int status = run_and_report(loop, entry);
+    set_current_handle(loop, NULL);
+    if (status < 0 || loop_time(loop, &end) < 0) {
+        return -1;
+    }
+    PyObject *duration = PyFloat_FromDouble(end - start);
+    if (duration == NULL) {
+        return -1;
+    }
+    status = discard_result(
+        call_method(STR(_report_slow_callback), (PyObject *)loop, entry->target, duration));
+    Py_DECREF(duration);
+    return status;
+}
+
+int
+turn_run_entry(Loop *loop, const Entry *entry)
+{
+    return unlikely(loop->debug) ? run_in_debug_mode(loop, entry) : run_and_report(loop, entry);
+}
+
+static inline bool
+pop(Loop *loop, ReadyQueue *queue, Entry *entry)
+{
+    lock_acquire(&loop->lock);
+    bool found = ready_pop(queue, entry);
+    lock_release(&loop->lock);
+    return found;
+}
+
+/* What these entries queue waits for the next turn. */
+static int
+run_ready(Loop *loop)
+{
+    Entry entry;
+    for (size_t left = loop->ready.length; left > 0 && pop(loop, &loop->ready, &entry); left--) {
+        loop->stats.entries_run++;
+        int status = unlikely(loop->recorder != NULL) ? recorder_run_entry(loop, &entry)
+                                                      : turn_run_entry(loop, &entry);
+        entry_release(&entry);
+        if (unlikely(status < 0)) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+/* The loop's own bookkeeping, which is neither counted nor timed. */
+static inline int
+run_internal(Loop *loop, ReadyQueue *queue)
+{
+    Entry entry;
+    while (queue->length > 0 && pop(loop, queue, &entry)) {
+        int status = run_and_report(loop, &entry);
+        entry_release(&entry);
+        if (status < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+bool
+turn_push_at_end(Loop *loop, const Job *job, PyObject *target)
+{
+    lock_acquire(&loop->lock);
+    Entry *entry = ready_append(&loop->after_turn);
+    if (entry != NULL) {
+        entry_fill(entry, job, target, NULL, NULL);
+    }
+    lock_release(&loop->lock);
+    return entry != NULL;
+}
+
+static int
+find_timeout(Loop *loop, double *timeout)
+{
+    if (loop->ready.length > 0 || loop->stopping) {
+        *timeout = 0;
+        return 0;
+    }
+    double now = 0;
+    if (loop->timers.length > 0 && loop_time(loop, &now) < 0) {
+        return -1;
+    }
+    lock_acquire(&loop->lock);
+    *timeout = loop->timers.length > 0 ? loop->timers.heap[0].deadline - now : POLLER_FOREVER;
+    lock_release(&loop->lock);
+    return 0;
+}
+
+static int
+queue_due_timers(Loop *loop)
+{
+    double now;
+    if (loop_time(loop, &now) < 0) {
+        return -1;
+    }
+    double limit = now + fmax(CLOCK_RESOLUTION, fabs(now) * DBL_EPSILON);
+    Timers *timers = &loop->timers;
+    bool out_of_memory = false;
+    lock_acquire(&loop->lock);
+    while (timers->length > 0 && timers->heap[0].deadline < limit) {
+        Entry *entry = loop_append(loop);
+        if (entry == NULL) {
+            out_of_memory = true;
+            break;
+        }
+        Handle *handle = timers->heap[0].handle;
+        *entry = (Entry){&handle_job, (PyObject *)handle, NULL, NULL, entry->queued_at};
+        timers_remove(timers, handle);
+    }
+    lock_release(&loop->lock);
+    if (out_of_memory) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    return 0;
+}
+
+static int
+poll_and_check_signals(Loop *loop)
+{
+    double timeout;
+    if (find_timeout(loop, &timeout) < 0 || poller_poll(loop, timeout) < 0 ||
+        run_internal(loop, &loop->immediate) < 0) {
+        return -1;
+    }
+    return PyErr_CheckSignals();
+}
+
+static int
+run_turn(Loop *loop, bool poll)
+{
+    loop->stats.turns++;
+    if ((poll && poll_and_check_signals(loop) < 0) ||
+        (loop->timers.length > 0 && queue_due_timers(loop) < 0)) {
+        return -1;
+    }
+    loop->in_turn = true;
+    int status = run_ready(loop);
+    loop->in_turn = false;
+    if (loop->after_turn.length == 0) {
+        return status;
+    }
+    PyObject *exception = PyErr_GetRaisedException();
+    run_internal(loop, &loop->after_turn);
+    return error_restore(exception);
+}
+
+/* Runs further turns for as long as they need not wait. Those skip the poll if no descriptor is
+ * watched, as it could find nothing. */
+static PyObject *
+Loop_run_once(PyObject *self, PyObject *unused)
+{
+    Loop *loop = (Loop *)self;
+    bool called_by_hand = loop->thread_id == NULL || loop->in_turn;
+    int turns = (called_by_hand || (loop_overrides(loop) & OVERRIDES_RUN_ONCE)) ? 1 : TURNS_PER_CALL;
+    int status = run_turn(loop, true);
+    while (status == 0 && --turns > 0 && loop->ready.length > 0 && !loop->stopping) {
+        status = run_turn(loop, loop->watch_count > 0);
+    }
+    return none_or_error(status);
+}
+
+PyMethodDef turn_methods[] = {
+    {"_run_once", Loop_run_once, METH_NOARGS, NULL},
+    {0},
+};
