@@ -89,7 +89,7 @@ def main() -> int:
     if arguments.load:
         results = load(arguments.load)
         if not arguments.names:
-            chosen = [group for group in groups.TABLE if results.covers(group)]
+            chosen = groups.select(results.names())
         print_report(console, chosen, results, markdown=False)
         if arguments.json:
             results.save(arguments.json)

@@ -10,9 +10,9 @@ from benchmarks.results import Results, fastest_rival
 from benchmarks.rows import ROWS
 
 PANELS = {
-    "Tasks and callbacks": "switch spawn future sleep call_soon timer_cancel gather",
-    "Network I/O": "echo streams sockets tls tls_streams udp accept",
-    "Real apps": "uvicorn fastapi aiohttp_server aiohttp_client ws_echo redis asyncpg",
+    "Tasks and callbacks": "switch spawn future sleep call_soon",
+    "Network I/O": "echo streams sockets tls accept",
+    "Real apps": "uvicorn fastapi aiohttp_server ws_echo redis",
 }
 BARS = {"aioev": "#0b63ce", "fastest rival on the row": "#e69f00", "uvloop": "#9aa3ad"}
 BAR_HEIGHT = 0.28

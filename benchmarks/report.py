@@ -27,7 +27,7 @@ def describe(results: Results) -> str:
     versions = [f"{name} {version or ''}".strip() for name, version in results.versions.items()]
     return (
         f"{results.machine}. Python {settings['python']}; {', '.join(versions)}. "
-        f"Rounds: {settings['rounds']} of at least {settings['seconds']:g} s"
+        f"At least {settings['rounds']} rounds of {settings['seconds']:g} s"
         + (f", at {settings['scale']:g} times the usual size" if settings["scale"] != 1 else "")
         + (", beside a busy thread." if settings["busy_thread"] else ".")
     )

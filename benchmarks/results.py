@@ -10,7 +10,7 @@ from typing import Any, Self
 from aioev.cli.errors import UsageError
 
 from benchmarks.contenders import NOT_RIVALS
-from benchmarks.groups import Group
+from benchmarks.groups import GROUPS
 from benchmarks.job import Sample
 from benchmarks.rows import Row
 
@@ -48,10 +48,15 @@ class Results:
     def outcome(self, row: Row, contender: str) -> Outcome | None:
         return self.outcomes.get(row.name, {}).get(contender)
 
-    def covers(self, group: Group) -> bool:
-        return all(
-            self.outcome(row, group.subject) or row.unavailable for row in group.rows
-        ) and any(row.name in self.outcomes for row in group.rows)
+    def names(self) -> list[str]:
+        """The groups that were measured, then the rows that were measured without their group."""
+        groups = []
+        for group in GROUPS.values():
+            rows = [row for row in group.rows if not row.unavailable or row.name in self.outcomes]
+            if rows and all(self.outcome(row, group.subject) for row in rows):
+                groups.append(group)
+        grouped = {row.name for group in groups for row in group.rows}
+        return [group.name for group in groups] + [n for n in self.outcomes if n not in grouped]
 
     def has_failure_outside_rivals(self) -> bool:
         return any(
@@ -101,6 +106,8 @@ class Results:
         for key in ("scale", "busy_thread", "python"):
             if self.settings[key] != later.settings[key]:
                 raise UsageError(f"the results differ in {key}, so they cannot share a report")
+        for key in ("rounds", "seconds"):
+            self.settings[key] = min(self.settings[key], later.settings[key])
         self.versions |= later.versions
         self.outcomes |= later.outcomes
 
