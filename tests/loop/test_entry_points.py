@@ -58,7 +58,7 @@ def test_import_needs_only_the_standard_library_and_leaves_no_thread_or_descript
         import aioev
         assert held() == before
         packages = {name.split(".")[0] for name in set(sys.modules) - modules}
-        print(*(name for name in packages - sys.stdlib_module_names if "sysconfig" not in name))
+        print(*(name for name in packages - sys.stdlib_module_names if name[0] != "_"))
     """)
     assert added == "aioev\n"
 

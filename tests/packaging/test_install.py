@@ -31,7 +31,7 @@ aioev.run(main())
 """
 
 
-def run(*command, cwd, check=True, **variables):
+def run(*command, cwd, succeeds=True, **variables):
     hidden = ("PYTHONPATH", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
     environment = {name: value for name, value in os.environ.items() if name not in hidden}
     done = subprocess.run(
@@ -42,7 +42,7 @@ def run(*command, cwd, check=True, **variables):
         stderr=subprocess.STDOUT,
         text=True,
     )
-    assert (done.returncode == 0) == check, done.stdout
+    assert (done.returncode == 0) == succeeds, done.stdout
     return done.stdout
 
 
@@ -93,7 +93,16 @@ def test_installed_package_works_outside_the_checkout(source, clone, python, tmp
 def test_missing_libev_headers_give_one_clear_message(clone, python, tmp_path):
     (headers := tmp_path / "include").mkdir()
     (headers / "ev.h").write_text("#include <a header that is not installed>\n")
-    output = pip_install(python, clone, check=False, CPATH=str(headers))
-    assert output.count("libev-dev") == 1 + output.count("libev-devel")
+    output = pip_install(python, clone, succeeds=False, CPATH=str(headers))
+    assert output.count("apt-get install libev-dev") == 1
     assert "Traceback" not in output
     assert "src/" not in output  # no compiler errors from aioev's own sources
+
+
+def test_untested_platform_is_named(clone):
+    pretend = "import runpy, setuptools.command.build_ext, sys; sys.platform = 'plan9'"
+    output = run(
+        sys.executable, "-c", f"{pretend}; runpy.run_path('setup.py')", cwd=clone, succeeds=False
+    )
+    assert "Linux only" in output and "plan9" in output
+    assert "Traceback" not in output
