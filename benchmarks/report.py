@@ -8,7 +8,7 @@ from aioev.cli.tables import format_number, format_seconds, print_table
 from aioev.cli.text import printable
 from rich.console import Console
 
-from benchmarks.contenders import ACCELERATED, AIOEV, FLOOR, NAMES, STOCK
+from benchmarks.contenders import ACCELERATED, AIOEV, FLOOR, NAMES, NOT_RIVALS, STOCK
 from benchmarks.groups import Group
 from benchmarks.results import Figure, Results, fastest_rival
 from benchmarks.rows import Row
@@ -27,7 +27,7 @@ def describe(results: Results) -> str:
     versions = [f"{name} {version or ''}".strip() for name, version in results.versions.items()]
     return (
         f"{results.machine}. Python {settings['python']}; {', '.join(versions)}. "
-        f"At least {settings['rounds']} rounds of {settings['seconds']:g} s"
+        f"Rounds: {settings['rounds']} or more, each of at least {settings['seconds']:g} s"
         + (f", at {settings['scale']:g} times the usual size" if settings["scale"] != 1 else "")
         + (", beside a busy thread." if settings["busy_thread"] else ".")
     )
@@ -55,8 +55,9 @@ class GroupTable:
         self.baselines: list[str] = []
         if group.subject in self.contenders:
             others = [name for name in ("uvloop", STOCK, AIOEV) if name != group.subject]
-            self.baselines = [RIVAL, *(name for name in others if name in self.contenders)]
-        self.has_floor = bool(self.baselines) and FLOOR in self.contenders
+            self.baselines = [RIVAL] * any(name not in NOT_RIVALS for name in self.contenders)
+            self.baselines += [name for name in others if name in self.contenders]
+        self.has_floor = RIVAL in self.baselines and FLOOR in self.contenders
 
     def headers(self) -> list[str]:
         ratios = [f"vs {baseline}" for baseline in self.baselines]

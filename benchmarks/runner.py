@@ -42,6 +42,10 @@ def take_sample(command: Sequence[str], timeout: float, **environment: str) -> t
     with tempfile.TemporaryDirectory() as scratch:  # A worker that is killed cannot clean up.
         os.chmod(scratch, 0o711)  # PostgreSQL may run as another user.
         environment |= {"TMPDIR": scratch, "PYTHONPATH": os.pathsep.join(sys.path)}
+        # Otherwise a loop in a checkout is compiled on every import, and installed rivals are not.
+        environment["PYTHONDONTWRITEBYTECODE"] = ""
+        # This warning would follow a failed run's exception, whose last line is shown as the cause.
+        environment["PYTHONWARNINGS"] = "ignore:coroutine:RuntimeWarning"
         finished = processes.run(command, env=environment, timeout=timeout)
     return Sample(**json.loads(finished.stdout.splitlines()[-1])), finished.stderr
 

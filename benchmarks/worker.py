@@ -6,6 +6,7 @@ The suite starts this for every measurement. Run it yourself under perf or callg
 import argparse
 import asyncio
 import dataclasses
+import functools
 import inspect
 import json
 import os
@@ -13,13 +14,12 @@ import pkgutil
 import resource
 import sys
 import traceback
-from collections.abc import Coroutine
 from typing import Any
 
 from aioev.cli.errors import UsageError
 
 from benchmarks import contenders
-from benchmarks.job import Job
+from benchmarks.job import Job, Workload
 from benchmarks.rows import ROWS
 
 # Beside a busy thread each wait for the GIL takes 5 ms, so a whole batch could take a minute.
@@ -47,7 +47,7 @@ def command(row: str, loop: str, *options: object) -> list[str]:
     return [sys.executable, "-m", "benchmarks.worker", row, loop, *map(str, options)]
 
 
-def run_on_loop(job: Job, workload: Coroutine[Any, Any, None]) -> None:
+def run_on_loop(job: Job, workload: Workload) -> None:
     def on_error(*arguments: Any) -> None:
         context = arguments[-1]  # rloop leaves out the first argument, the loop.
         # Once the sample is taken, errors come from the peers being killed.
@@ -57,7 +57,7 @@ def run_on_loop(job: Job, workload: Coroutine[Any, Any, None]) -> None:
 
     with asyncio.Runner(loop_factory=job.loop.load()) as runner:
         runner.get_loop().set_exception_handler(on_error)
-        runner.run(workload)
+        runner.run(workload(job))
 
 
 def main() -> None:
@@ -86,7 +86,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     workload = pkgutil.resolve_name(f"benchmarks.workloads.{row.workload}")
     if inspect.iscoroutinefunction(workload):
-        run_on_loop(job, workload(job, **row.options))
+        run_on_loop(job, functools.partial(workload, **row.options))
     else:
         workload(job, **row.options)
     assert job.sample is not None

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import os
 import resource
 import subprocess
 import sys
@@ -45,7 +46,12 @@ def parallel(job: Job, loops: int) -> None:
     if vars(sys)["_is_gil_enabled"]():
         raise RuntimeError("the GIL is on")
 
-    def run_tasks() -> int:
+    cores = sorted(os.sched_getaffinity(0))[:loops]
+    if len(cores) < loops:
+        raise RuntimeError(f"{loops} loops need {loops} cores")
+
+    def run_tasks(core: int) -> int:
+        os.sched_setaffinity(0, {core})  # The scheduler may be slower to spread them than the run.
         share = dataclasses.replace(job, warm_up=False, busy_thread=False)
         with asyncio.Runner(loop_factory=factory) as runner:
             runner.run(tasks.spawn(share))
@@ -53,5 +59,5 @@ def parallel(job: Job, loops: int) -> None:
         return share.sample.operations
 
     with ThreadPoolExecutor(loops) as threads, job.timing() as sample:
-        shares = [threads.submit(run_tasks) for _ in range(loops)]
+        shares = [threads.submit(run_tasks, core) for core in cores]
         sample.operations = sum([share.result() for share in shares])
