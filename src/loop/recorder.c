@@ -1,17 +1,470 @@
 #include "loop/recorder.h"
 
+#include "calls.h"
+#include "loop/handle.h"
+#include "loop/sites.h"
 #include "loop/turn.h"
 
-PyMethodDef recorder_methods[] = {{0}};
+enum {
+    MAX_NESTING = 32, /* of eager steps */
+    MAX_STALLS = 100,
+    BUCKET_BITS = 5, /* so lengths of turns that share a bucket are within 3% */
+    BUCKETS = 64 << BUCKET_BITS,
+};
 
-int
-recorder_init(PyObject *module)
+#define SHORTEST_STALL 1e-3
+
+/* All times are in seconds, on the clock of time.monotonic(). */
+typedef struct {
+    Work work;
+    uint32_t sampled_site; /* the best that the sampler has seen on the stack */
+    double start, waited;
+    double held;       /* once it has ended; not counting `nested` */
+    double nested;     /* in eager steps */
+    PyObject *samples; /* the sampler's dict, or NULL */
+} Step;
+
+/* Unpacked by cli/trace.py. */
+typedef struct {
+    double start, duration;
+    float waited;
+    uint32_t site;
+} Event;
+
+/* It serves one thread, and never grows. Other threads use it inside its critical section. */
+struct Recorder {
+    PyObject_HEAD
+    bool finished;
+    int depth;
+    Step running[MAX_NESTING];
+
+    double run_start;
+    uint64_t turn;
+    double turn_start, turn_end, previous_turn_start;
+    struct {
+        uint64_t count;
+        double total;
+    } turns[BUCKETS];
+    double longest_turn;
+
+    int stall_count;
+    Step stalls[MAX_STALLS]; /* longest first */
+
+    Event *events; /* a ring of the latest */
+    size_t event_capacity;
+    uint64_t event_count;
+
+    Sites *sites;
+};
+
+static PyTypeObject *recorder_type;
+
+/* Turns */
+
+static size_t
+bucket_of(double seconds)
 {
-    return 0;
+    uint64_t nanoseconds = (uint64_t)(seconds * 1e9) | (1U << BUCKET_BITS);
+    size_t shift = 63 - BUCKET_BITS - (size_t)__builtin_clzll(nanoseconds);
+    return (shift << BUCKET_BITS) + (nanoseconds >> shift) - (1U << BUCKET_BITS);
+}
+
+static void
+close_turn(Recorder *self)
+{
+    double length = self->turn_end - self->turn_start;
+    if (length > 0) {
+        size_t bucket = bucket_of(length);
+        self->turns[bucket].count++;
+        self->turns[bucket].total += length;
+        self->longest_turn = Py_MAX(self->longest_turn, length);
+    }
+}
+
+static void
+open_turn(Recorder *self, uint64_t turn, double now)
+{
+    close_turn(self);
+    self->turn = turn;
+    self->previous_turn_start = self->turn_start;
+    self->turn_start = self->turn_end = now;
+}
+
+/* Steps */
+
+static void
+keep_stall(Recorder *self, Step step)
+{
+    PyObject *dropped = NULL;
+    if (self->stall_count < MAX_STALLS) {
+        self->stall_count++;
+    } else if (step.held > self->stalls[MAX_STALLS - 1].held) {
+        dropped = self->stalls[MAX_STALLS - 1].samples;
+    } else {
+        return;
+    }
+    int place = self->stall_count - 1;
+    for (; place > 0 && self->stalls[place - 1].held < step.held; place--) {
+        self->stalls[place] = self->stalls[place - 1];
+    }
+    Py_XINCREF(step.samples);
+    self->stalls[place] = step;
+    Py_XDECREF(dropped);
+}
+
+static void
+end_step(Recorder *self, double now)
+{
+    Step step = self->running[--self->depth];
+    double duration = now - step.start;
+    if (self->depth > 0) {
+        self->running[self->depth - 1].nested += duration;
+    }
+    step.held = duration - step.nested;
+    step.work.site = sites_better(self->sites, step.work.site, step.sampled_site);
+    Site *site = &self->sites->all[step.work.site];
+    site->steps++;
+    site->held += step.held;
+    site->waited += step.waited;
+    site->longest = Py_MAX(site->longest, step.held);
+    self->turn_end = now;
+    if (self->events != NULL) {
+        self->events[self->event_count++ % self->event_capacity] =
+            (Event){step.start, duration, (float)step.waited, step.work.site};
+    }
+    if (unlikely(step.held >= SHORTEST_STALL)) {
+        keep_stall(self, step);
+    }
+    Py_XDECREF(step.samples);
+}
+
+/* Returns the step's depth for leave(), or MAX_NESTING if it is not recorded. */
+static int
+enter(Recorder *self, Loop *loop, Work work, double ready_at, double now)
+{
+    if (unlikely(self->finished || self->depth == MAX_NESTING)) {
+        return MAX_NESTING;
+    }
+    if (loop->stats.turns != self->turn) {
+        open_turn(self, loop->stats.turns, now);
+    }
+    self->running[self->depth] = (Step){.work = work, .start = now, .waited = now - ready_at};
+    return self->depth++;
+}
+
+static void
+leave(Recorder *self, int depth, uint32_t site_afterwards, double now)
+{
+    if (likely(depth < self->depth)) {
+        Work *work = &self->running[depth].work;
+        work->site = sites_better(self->sites, work->site, site_afterwards);
+    }
+    while (self->depth > depth) {
+        end_step(self, now);
+    }
+}
+
+/* Steals the coroutine, which may be NULL. Leaves a raised exception as it is. */
+static void
+after_step(Recorder *self, int depth, Work work, PyObject *coroutine)
+{
+    double now = platform_monotonic();
+    /* A framework's task may have reached the user's handler only in this step. */
+    if (coroutine != NULL && self->sites->all[work.site].origin < ORIGIN_USER) {
+        PyObject *exception = PyErr_GetRaisedException();
+        work = sites_name_coroutine(self->sites, coroutine);
+        PyErr_SetRaisedException(exception);
+    }
+    WITH_OBJECT_LOCKED(self, leave(self, depth, work.site, now));
+    Py_XDECREF(coroutine);
+}
+
+static bool
+is_timer(const Entry *entry)
+{
+    return entry->job->kind == JOB_HANDLE && Py_IS_TYPE(entry->target, state.TimerHandle);
+}
+
+static double
+ready_since(const Recorder *self, const Loop *loop, const Entry *entry)
+{
+    double since = entry->queued_at;
+    if (is_timer(entry)) {
+        /* A deadline may have been past when it was set, but it was set after the last turn began.
+         */
+        double earliest =
+            loop->stats.turns == self->turn ? self->previous_turn_start : self->turn_start;
+        since = Py_MIN(since, Py_MAX(((Handle *)entry->target)->when, earliest));
+    }
+    return Py_MAX(since, self->run_start);
+}
+
+/* A task whose sleep() ends late has been ready since the timer's deadline. */
+static void
+backdate_entries(Loop *loop, size_t first, double ready_at)
+{
+    ReadyQueue *queue = &loop->ready;
+    lock_acquire(&loop->lock);
+    for (size_t i = first; i < queue->length; i++) {
+        queue->entries[(queue->head + i) & (queue->capacity - 1)].queued_at = ready_at;
+    }
+    lock_release(&loop->lock);
 }
 
 int
 recorder_run_entry(Loop *loop, const Entry *entry)
 {
-    return turn_run_entry(loop, entry);
+    if (entry->job->kind == JOB_HANDLE && ((Handle *)entry->target)->cancelled) {
+        return turn_run_entry(loop, entry);
+    }
+    Recorder *self = (Recorder *)Py_NewRef(loop->recorder);
+    PyObject *coroutine;
+    Work work = sites_name_entry(self->sites, entry, &coroutine);
+    double now = platform_monotonic(), ready_at = ready_since(self, loop, entry);
+    bool wakes_others = is_timer(entry) && self->sites->all[work.site].origin == ORIGIN_ASYNCIO;
+    size_t queued = loop->ready.length;
+    int depth;
+    WITH_OBJECT_LOCKED(self, depth = enter(self, loop, work, wakes_others ? now : ready_at, now));
+    int status = turn_run_entry(loop, entry);
+    if (wakes_others) {
+        backdate_entries(loop, queued, ready_at);
+    }
+    after_step(self, depth, work, coroutine);
+    Py_DECREF(self);
+    return status;
+}
+
+int
+recorder_run_eagerly(Loop *loop, Task *task, int (*step)(Task *task))
+{
+    Recorder *self = (Recorder *)Py_NewRef(loop->recorder);
+    PyObject *coroutine;
+    Work work = sites_name_task(self->sites, (PyObject *)task, &coroutine);
+    double now = platform_monotonic();
+    int depth;
+    WITH_OBJECT_LOCKED(self, depth = enter(self, loop, work, now, now));
+    int status = step(task);
+    after_step(self, depth, work, coroutine);
+    Py_DECREF(self);
+    return status;
+}
+
+/* The sampler's methods */
+
+static PyObject *
+Recorder_stall_samples(Recorder *self, PyObject *unused)
+{
+    PyObject *samples = PyDict_New(); /* First, as a collection could let the step end. */
+    if (samples == NULL) {
+        return NULL;
+    }
+    Step *step = self->depth > 0 ? &self->running[self->depth - 1] : NULL;
+    if (step == NULL || platform_monotonic() - step->start - step->nested < SHORTEST_STALL) {
+        Py_SETREF(samples, Py_NewRef(Py_None));
+    } else if (step->samples == NULL) {
+        step->samples = Py_NewRef(samples);
+    } else {
+        Py_SETREF(samples, Py_NewRef(step->samples));
+    }
+    return samples;
+}
+
+static PyObject *
+Recorder_suggest(Recorder *self, PyObject *args)
+{
+    PyObject *samples, *code;
+    if (!PyArg_ParseTuple(args, "OO!", &samples, &PyCode_Type, &code)) {
+        return NULL;
+    }
+    Step *step = self->depth > 0 ? &self->running[self->depth - 1] : NULL;
+    if (step != NULL && step->samples == samples) {
+        uint32_t site = sites_name_code(self->sites, (PyCodeObject *)code);
+        step->sampled_site = sites_better(self->sites, step->sampled_site, site);
+    }
+    Py_RETURN_NONE;
+}
+
+/* Results */
+
+static PyObject *
+describe_site(Recorder *self, size_t index)
+{
+    const Site *site = &self->sites->all[index];
+    PyObject *label = site->name != NULL ? site->name : site->owner;
+    return Py_BuildValue("NOKddd", new_ref_or_none(label),
+                         site->origin == ORIGIN_ASYNCIO ? Py_True : Py_False,
+                         (unsigned long long)site->steps, site->held, site->longest, site->waited);
+}
+
+static PyObject *
+describe_stall(Recorder *self, size_t index)
+{
+    const Step *step = &self->stalls[index];
+    PyCodeObject *code = (PyCodeObject *)self->sites->all[step->work.await_site].owner;
+    int line = code == NULL ? 0 : PyCode_Addr2Line(code, step->work.await_offset);
+    return Py_BuildValue("IddIiN", step->work.site, step->start, step->held, step->work.await_site,
+                         line, new_ref_or_none(step->samples));
+}
+
+static PyObject *
+describe_bucket(Recorder *self, size_t index)
+{
+    return Py_BuildValue("Kd", (unsigned long long)self->turns[index].count,
+                         self->turns[index].total);
+}
+
+static PyObject *
+list_of(Recorder *self, size_t count, PyObject *(*describe)(Recorder *, size_t))
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list != NULL && i < count; i++) {
+        PyObject *item = describe(self, i);
+        if (item == NULL || PyList_Append(list, item) < 0) {
+            Py_CLEAR(list);
+        }
+        Py_XDECREF(item);
+    }
+    return list;
+}
+
+static PyObject *
+Recorder_finish(Recorder *self, PyObject *unused)
+{
+    self->finished = true;
+    leave(self, 0, SITE_UNKNOWN, platform_monotonic());
+    open_turn(self, 0, 0);
+    size_t kept = Py_MIN(self->event_count, self->event_capacity);
+    PyObject *sites = list_of(self, self->sites->count + 1, describe_site);
+    PyObject *stalls = sites == NULL ? NULL : list_of(self, self->stall_count, describe_stall);
+    PyObject *turns = stalls == NULL ? NULL : list_of(self, BUCKETS, describe_bucket);
+    return Py_BuildValue("NNNdy#K", sites, stalls, turns, self->longest_turn,
+                         kept > 0 ? (char *)self->events : "", (Py_ssize_t)(kept * sizeof(Event)),
+                         (unsigned long long)(self->event_count - kept));
+}
+
+/* The type */
+
+static bool
+is_tuple_of_text(PyObject *folders)
+{
+    bool valid = PyTuple_CheckExact(folders);
+    for (Py_ssize_t i = 0; valid && i < PyTuple_GET_SIZE(folders); i++) {
+        valid = PyUnicode_CheckExact(PyTuple_GET_ITEM(folders, i));
+    }
+    return valid;
+}
+
+static PyObject *
+Recorder_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"asyncio_folders", "library_folders", "events", NULL};
+    PyObject *asyncio_folders, *library_folders;
+    Py_ssize_t events;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOn", names, &asyncio_folders,
+                                     &library_folders, &events)) {
+        return NULL;
+    }
+    if (!is_tuple_of_text(asyncio_folders) || !is_tuple_of_text(library_folders) || events < 0) {
+        return PyErr_Format(PyExc_TypeError, "expected two tuples of str and a count");
+    }
+    Recorder *self = (Recorder *)type->tp_alloc(type, 0);
+    if (self == NULL) {
+        return NULL;
+    }
+    self->sites = PyMem_Calloc(1, sizeof(Sites));
+    self->events = events > 0 ? PyMem_Calloc(events, sizeof(Event)) : NULL;
+    self->event_capacity = events;
+    if (self->sites == NULL || (events > 0 && self->events == NULL)) {
+        Py_DECREF(self);
+        return PyErr_NoMemory();
+    }
+    self->sites->asyncio_folders = Py_NewRef(asyncio_folders);
+    self->sites->library_folders = Py_NewRef(library_folders);
+    return (PyObject *)self;
+}
+
+/* There is no tp_clear: a cycle would pass through a class or a dict, which have theirs. */
+static int
+Recorder_traverse(Recorder *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    for (int i = 0; i < self->stall_count; i++) {
+        Py_VISIT(self->stalls[i].samples);
+    }
+    return self->sites == NULL ? 0 : sites_traverse(self->sites, visit, arg);
+}
+
+static void
+Recorder_dealloc(Recorder *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
+    for (int i = 0; i < self->stall_count; i++) {
+        Py_XDECREF(self->stalls[i].samples);
+    }
+    if (self->sites != NULL) {
+        sites_clear(self->sites);
+    }
+    PyMem_Free(self->sites);
+    PyMem_Free(self->events);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+LOCKED_METHOD(Recorder_stall_samples)
+LOCKED_METHOD(Recorder_suggest)
+LOCKED_METHOD(Recorder_finish)
+
+static PyMethodDef methods[] = {
+    {"stall_samples", Recorder_stall_samples_locked, METH_NOARGS,
+     "stall_samples($self, /)\n--\n\n"
+     "A dict that is kept with the running step, or None unless that step is a stall."},
+    {"suggest", Recorder_suggest_locked, METH_VARARGS,
+     "suggest($self, samples, code, /)\n--\n\n"
+     "Name the step that has these samples after `code`, unless it has as good a name."},
+    {"finish", Recorder_finish_locked, METH_NOARGS,
+     "finish($self, /)\n--\n\n"
+     "Stop, and return (sites, stalls, turns, longest turn, events, dropped events)."},
+    {0},
+};
+
+static PyObject *
+Loop_record_into(PyObject *self, PyObject *object)
+{
+    if (!Py_IS_TYPE(object, recorder_type)) {
+        return PyErr_Format(PyExc_TypeError, "%R is not a Recorder", object);
+    }
+    Recorder *recorder = (Recorder *)object;
+    recorder->run_start = platform_monotonic();
+    WITH_OBJECT_LOCKED(recorder, open_turn(recorder, 0, recorder->run_start));
+    Py_XSETREF(((Loop *)self)->recorder, (Recorder *)Py_NewRef(recorder));
+    Py_RETURN_NONE;
+}
+
+PyMethodDef recorder_methods[] = {
+    {"_record_into", Loop_record_into, METH_O,
+     "_record_into($self, recorder, /)\n--\n\nCall it in the loop's thread as each run begins."},
+    {0},
+};
+
+int
+recorder_init(PyObject *module)
+{
+    PyType_Slot slots[] = {
+        {Py_tp_new, Recorder_new},
+        {Py_tp_traverse, Recorder_traverse},
+        {Py_tp_dealloc, Recorder_dealloc},
+        {Py_tp_methods, methods},
+        {0},
+    };
+    PyType_Spec spec = {
+        .name = "aioev._core.Recorder",
+        .basicsize = sizeof(Recorder),
+        .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
+        .slots = slots,
+    };
+    if (recorder_type == NULL && sites_init() == 0) {
+        recorder_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    }
+    return recorder_type == NULL ? -1 : PyModule_AddType(module, recorder_type);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "loop/loop.h"
+#include "task/layout.h"
 
 /* Methods of LoopCore. */
 extern PyMethodDef recorder_methods[];
@@ -11,3 +12,6 @@ int recorder_init(PyObject *module);
 
 /* turn_run_entry(), recorded. The loop calls it for each entry while it has a recorder. */
 int recorder_run_entry(Loop *loop, const Entry *entry);
+
+/* Call `step(task)`, an eager task's first step, and record it apart from the step around it. */
+int recorder_run_eagerly(Loop *loop, Task *task, int (*step)(Task *task));

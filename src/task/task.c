@@ -1,6 +1,7 @@
 #include "task/task.h"
 
 #include "calls.h"
+#include "loop/recorder.h"
 #include "subclass.h"
 #include "task/await.h"
 #include "task/registry.h"
@@ -17,7 +18,9 @@ start(Task *task, bool eager)
 {
 #if PYTHON_3_12
     if (eager) {
-        return step_eagerly(task);
+        Loop *loop = (Loop *)task->loop;
+        return unlikely(loop->recorder != NULL) ? recorder_run_eagerly(loop, task, step_eagerly)
+                                                : step_eagerly(task);
     }
 #endif
     return step_schedule(task, NULL) < 0 ? -1 : registry_add(task);

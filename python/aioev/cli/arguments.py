@@ -1,12 +1,12 @@
 """The command line's grammar and help."""
 
 import argparse
-import importlib.metadata
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from .. import __version__
 from .errors import UsageError
 from .loops import KNOWN_LOOPS
 from .program import Program
@@ -174,7 +174,7 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, Program]:
     parser = make_parser()
     options = parser.parse_args(ours)
     if options.version:
-        print("aioev", importlib.metadata.version("aioev"))
+        print("aioev", __version__)
         parser.exit()
     if options.command is None:
         parser.print_help()

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from .. import __version__
 from .errors import UsageError
 
 LoopFactory = Callable[[], asyncio.AbstractEventLoop]
@@ -47,6 +48,8 @@ class LoopChoice:
         """The version of the loop's package, or None if it is not an installed distribution."""
         if self.package == "asyncio":
             return platform.python_version()
+        if self.package == "aioev":
+            return __version__
         try:
             return importlib.metadata.version(self.package)
         except importlib.metadata.PackageNotFoundError:

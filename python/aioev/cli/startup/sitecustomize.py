@@ -132,7 +132,7 @@ class Chooser:
             set_running_loop(loop)
             if loop is not None:
                 self.note("ok" if self.is_chosen(loop) else self.complaint(loop))
-                self.on_running(loop)
+            self.on_running(loop)
 
         policy._loop_factory = staticmethod(new_loop)
         asyncio._set_running_loop = asyncio.events._set_running_loop = watch_running_loop

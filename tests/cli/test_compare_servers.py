@@ -1,0 +1,103 @@
+"""`aioev compare` on servers."""
+
+import json
+import shlex
+import sys
+
+import pytest
+
+APP = """
+    import time
+
+    async def app(scope, receive, send):
+        started = time.process_time()
+        while time.process_time() < started + 0.002:
+            pass
+        status = 200 if scope["path"] == "/" else 404
+        await send({"type": "http.response.start", "status": status, "headers": []})
+        await send({"type": "http.response.body"})
+"""
+SERVER = """
+    import asyncio, os, sys
+
+    async def handle(reader, writer):
+        if await reader.read() == b"die":
+            print("last words", file=sys.stderr, flush=True)
+            os._exit(5)
+        writer.close()
+
+    async def main():
+        await (await asyncio.start_server(handle, "127.0.0.1", sys.argv[1])).serve_forever()
+
+    asyncio.run(main())
+"""
+CLIENT = """
+    import socket, sys
+
+    with socket.create_connection(("127.0.0.1", sys.argv[1])) as sock:
+        sock.sendall(sys.argv[2].encode())
+        sock.shutdown(socket.SHUT_WR)
+        sock.recv(1)
+"""
+
+
+def compare_uvicorn(shell, port, path, *uvicorn_options):
+    shell.write("app.py", APP)
+    url = f"http://127.0.0.1:{port}{path}"
+    options = f"--loops aioev --runs 1 --duration 1 --json out.json --url {url}"
+    uvicorn = f"-m uvicorn app:app --port {port} --lifespan off"
+    return shell.aioev("compare", *options.split(), *uvicorn.split(), *uvicorn_options)
+
+
+def compare_with_load(shell, port, load, *program):
+    shell.write("server.py", SERVER)
+    shell.write("client.py", CLIENT)
+    load = load.format(client=f"{shlex.quote(sys.executable)} client.py {port}")
+    options = ["--loops", "aioev", "--runs", 1, "--port", port, "--load", load]
+    return shell.aioev("compare", *options, *(program or ["server.py", port]))
+
+
+def test_cpu_per_request_includes_the_workers(shell, port):
+    result = compare_uvicorn(shell, port, "/", "--loop", "{loop}", "--workers", 2)
+    assert result.returncode == 0, result.stderr
+    for label in ("Requests/s", "p50 latency", "p99 latency", "CPU per request", "Errors"):
+        assert label in result.stdout
+    (run,) = json.loads(shell.read("out.json"))["runs"]
+    assert run["errors"] == 0 and run["cpu_seconds_per_request"] >= 0.002
+    assert 0.002 <= run["p50_seconds"] <= run["p99_seconds"]
+
+
+def test_error_pages_are_not_throughput(shell, port):
+    result = compare_uvicorn(shell, port, "/missing", "--loop", "{loop}")
+    assert (result.returncode, result.stdout) == (1, "") and "no request succeeded" in result.stderr
+
+
+def test_uvicorn_on_a_loop_of_its_own_choice(shell, port):
+    result = compare_uvicorn(shell, port, "/")
+    assert (result.returncode, result.stdout) == (1, "") and "add --loop {loop}" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("load", "label"),
+    [
+        ("{client} hello", "Server CPU"),
+        ("""{client} hi && echo '{{"requests": 1}}'""", "per request"),
+    ],
+)
+def test_a_load_command(shell, port, load, label):
+    result = compare_with_load(shell, port, load)
+    assert result.returncode == 0 and label in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("load", "program", "cause"),
+    [
+        ("echo last words >&2; exit 4", [], "the load exited with status 4"),
+        ("{client} die", [], "exited with status 5"),
+        ("true", ["-c", "raise SystemExit('last words')"], "status 1 before it listened"),
+    ],
+)
+def test_a_failure_gives_no_figures(shell, port, load, program, cause):
+    result = compare_with_load(shell, port, load, *program)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert cause in result.stderr and "last words" in result.stderr

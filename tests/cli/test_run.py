@@ -1,0 +1,109 @@
+"""`aioev run` differs from `python` only in the loop."""
+
+import signal
+
+import pytest
+
+SELF_PORTRAIT = """
+    import asyncio, sys
+
+    async def main():
+        print(sys.argv, sys.path, __name__, sorted(globals()), sys.stdin.read())
+        raise ValueError("on purpose")
+
+    asyncio.run(main())
+"""
+PRINT_LOOP = """
+    import asyncio, sys
+
+    async def name():
+        return type(asyncio.get_running_loop()).__module__.partition(".")[0]
+"""
+
+
+@pytest.mark.parametrize("program", [["app/__main__.py"], ["app"], ["-m", "app"], ["-mapp"]])
+def test_the_program_sees_what_it_sees_under_python(shell, program):
+    shell.write("app/__main__.py", SELF_PORTRAIT)
+    words = [*program, "--help", "--", "--accelerate", "a b", "", "-m"]
+    expected = shell.python(*words, input="typed")
+    actual = shell.aioev("run", *words, input="typed")
+    assert "typed" in expected.stdout
+    assert (actual.returncode, actual.stdout, actual.stderr) == (
+        1,
+        expected.stdout,
+        expected.stderr,
+    )
+
+
+def test_modules_beside_the_script_come_first(shell):
+    shell.write("app/selectors.py", "mine = True")
+    shell.write("app/main.py", "import selectors, sys; sys.exit(7 * selectors.mine)")
+    assert shell.aioev("run", "app/main.py").returncode == 7
+
+
+def test_an_existing_sitecustomize_still_runs(shell):
+    shell.write("extra/sitecustomize.py", "mine = True")
+    shell.env["PYTHONPATH"] += f":{shell.folder}/extra"
+    result = shell.aioev("run", "-c", "import sitecustomize; print(sitecustomize.mine)")
+    assert result.stdout == "True\n"
+
+
+def test_workers_and_threads_run_on_aioev(shell):
+    source = """
+    import multiprocessing
+    from concurrent.futures import ThreadPoolExecutor
+
+    def show():
+        print(asyncio.run(name()), flush=True)
+
+    if __name__ == "__main__":
+        for method in ("fork", "spawn", "forkserver"):
+            worker = multiprocessing.get_context(method).Process(target=show)
+            worker.start()
+            worker.join()
+        ThreadPoolExecutor().submit(show).result()
+    """
+    shell.write("app.py", PRINT_LOOP + source)
+    result = shell.python("-W", "error", "-m", "aioev", "run", "app.py")
+    assert (result.stdout.split(), result.stderr) == (["aioev"] * 4, "")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_it_as_it_ends_python(shell, number):
+    source = "import asyncio; asyncio.run(asyncio.to_thread(print, flush=True)); input()"
+    process = shell.start("run", "-c", source)
+    process.stdout.readline()
+    process.send_signal(number)
+    assert process.wait(60) == -number
+
+
+def test_the_placeholder_names_the_factory(shell):
+    source = """
+    import pkgutil
+    factory = pkgutil.resolve_name(sys.argv[1].removeprefix("--loop="))
+    print(sys.argv[1:], asyncio.Runner(loop_factory=factory).run(name()))
+    """
+    shell.write("app.py", PRINT_LOOP + source)
+    result = shell.aioev("run", "app.py", "--loop={loop}", "{other}")
+    assert result.stdout == "['--loop=aioev:new_event_loop', '{other}'] aioev\n"
+    assert "aioev:" not in result.stderr
+
+
+def test_another_loop_is_pointed_out_once(shell):
+    source = """
+    for _ in range(2):
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            print(runner.run(name()))
+    """
+    shell.write("app.py", PRINT_LOOP + source)
+    result = shell.aioev("run", "app.py")
+    assert (result.returncode, result.stdout.split()) == (0, ["asyncio"] * 2)
+    (line,) = result.stderr.splitlines()
+    assert "SelectorEventLoop" in line and "{loop}" in line
+
+
+def test_run_needs_no_other_package(shell):
+    shell.write("app.py", PRINT_LOOP + "\n    print(asyncio.run(name()))")
+    for package in ("matplotlib", "psutil", "rich", "scipy"):
+        shell.write(f"{package}.py", "raise ImportError")
+    assert shell.aioev("run", "app.py").stdout == "aioev\n"
