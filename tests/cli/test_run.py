@@ -102,6 +102,12 @@ def test_another_loop_is_pointed_out_once(shell):
     assert "SelectorEventLoop" in line and "{loop}" in line
 
 
+def test_resetting_the_policy_keeps_aioev(shell):
+    source = "\n    asyncio.set_event_loop_policy(None); print(asyncio.run(name()))"
+    shell.write("app.py", PRINT_LOOP + source)
+    assert shell.aioev("run", "app.py").stdout == "aioev\n"
+
+
 def test_run_needs_no_other_package(shell):
     shell.write("app.py", PRINT_LOOP + "\n    print(asyncio.run(name()))")
     for package in ("matplotlib", "psutil", "rich", "scipy"):

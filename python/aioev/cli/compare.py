@@ -9,8 +9,8 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator, Set
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +27,7 @@ from .tables import make_console, print_table
 from .text import count, printable, say
 from .trials import RUN_TIMEOUT, Figures, Trial, choose_traffic
 
+SCOPE = "CPU time is that of all its processes, and peak memory that of the largest."
 SHOWN_OUTPUT_LINES = 50
 INPUT_WAIT_SECONDS = 0.5
 TRY_LOOP = """
@@ -51,14 +52,19 @@ def main(options: Namespace, program: Program) -> int:
     rivals = {loop.name for loop in loops if loop.package not in ("asyncio", "aioev")}
     optional = rivals if options.loops is None else set()
 
-    with tempfile.TemporaryDirectory(prefix="aioev-") as folder:
+    with tempfile.TemporaryDirectory(prefix="aioev-") as folder, one_interrupt() as disarm:
         stdin = keep_input(Path(folder, "stdin"))
         trial = Trial(program, traffic, options.timeout, stdin, Path(folder, "notes"))
         comparison = Comparison(trial, loops)
-        measure_all(comparison, options.runs or (5 if traffic else 10), optional)
+        try:
+            with suppress(RunError):
+                measure_all(comparison, options.runs or (5 if traffic else 10), optional)
+            disarm()
+        except KeyboardInterrupt:
+            comparison.interrupted = True
+        if options.json:
+            write_json(options.json, comparison.as_json())
 
-    if options.json:
-        write_json(options.json, comparison.as_json())
     if comparison.names and comparison.failures.keys() <= optional:
         print_report(comparison)
         if options.plot:
@@ -125,16 +131,29 @@ def keep_input(copy: Path) -> Path | None:
 
 
 @contextmanager
-def termination_as_interrupt() -> Iterator[None]:
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+def one_interrupt() -> Iterator[Callable[[], None]]:
+    """Ctrl-C or SIGTERM raises KeyboardInterrupt once, so that a second cannot lose the runs."""
+    armed = True
+
+    def disarm() -> None:
+        nonlocal armed
+        armed = False
+
+    def interrupt(number: int, frame: object) -> None:
+        if armed:
+            disarm()
+            raise KeyboardInterrupt
+
+    previous = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
-        yield
+        yield disarm
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for each, handler in previous.items():
+            signal.signal(each, handler)
 
 
 def measure_all(comparison: Comparison, runs: int, optional: Set[str]) -> None:
-    """Add runs until all are done, Ctrl-C, or the failure of a loop that is not optional."""
+    """Add the runs. A failure is reported at once, and raised unless its loop is optional."""
     loops = {loop.name: loop for loop in comparison.loops}
     traffic = comparison.trial.traffic
 
@@ -152,15 +171,9 @@ def measure_all(comparison: Comparison, runs: int, optional: Set[str]) -> None:
             return None
 
     warmups = 0 if traffic and traffic.warm_up else 1
-    try:
-        with termination_as_interrupt():
-            for name, figures in interleave(list(loops), measure, runs=runs, warmups=warmups):
-                if figures:
-                    comparison.runs.append((name, figures))
-    except RunError:
-        pass
-    except KeyboardInterrupt:
-        comparison.interrupted = True
+    for name, figures in interleave(list(loops), measure, runs=runs, warmups=warmups):
+        if figures:
+            comparison.runs.append((name, figures))
 
 
 def report_failure(name: str, error: RunError) -> None:
@@ -184,7 +197,7 @@ def print_report(comparison: Comparison) -> None:
             ["" if index else "Errors", name, f"{comparison.errors(name):,}", "", ""]
             for index, name in enumerate(comparison.names)
         ]
-    headers = ["", "Loop", "Mean", f"Ratio to {comparison.names[0]}", "Verdict"]
+    headers = ["Figure", "Loop", "Mean", f"Ratio to {comparison.names[0]}", "Verdict"]
     width = len(headers) if len(comparison.names) > 1 else 3
     print_table(console, headers[:width], (row[:width] for row in rows), text_columns=(0, 1, 3, 4))
     console.print()
@@ -192,7 +205,7 @@ def print_report(comparison: Comparison) -> None:
         console.print(conclusion, style="bold")
     for name in comparison.failures:
         console.print(f"{name} failed and is left out.", style="red")
-    console.print(comparison.method(), comparison.setting(), sep="\n", style="dim")
+    console.print(comparison.method(), SCOPE, comparison.setting(), sep="\n", style="dim")
 
 
 def metric_rows(comparison: Comparison, metric: Metric) -> Iterator[list[str | Text]]:

@@ -5,9 +5,11 @@ import pickle
 import sys
 import tempfile
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 
 from rich.console import Console
+from rich.text import Text
 
 from .findings import Findings, source_line
 from .foreground import run_in_foreground
@@ -19,7 +21,9 @@ from .tables import format_seconds, make_console, print_table
 from .text import count, printable, say
 from .trace import write_trace
 
-SHOWN_STALLS = 5
+SHOWN_STALLS = 6
+SHOWN_STALLS_PER_WORK = 3  # So that one culprit does not hide the next.
+WIDE = 120  # Columns. A narrower terminal gets each file under its name.
 
 
 def main(options: Namespace, program: Program) -> int:
@@ -55,13 +59,19 @@ def location(place: Place) -> str:
     return f"{path.relative_to(known) if known and known.name else path}:{place.line}"
 
 
+def name_cells(console: Console, place: Place) -> list[str | Text]:
+    if console.width >= WIDE:
+        return [place.name, location(place)]
+    below = f"\n  {printable(location(place))}" if place.file else ""
+    return [Text.assemble(printable(place.name), (below, "dim"))]
+
+
 def print_work(console: Console, findings: Findings, top: int) -> None:
     work = findings.work()
     held = sum(totals.held for _, totals in work)
     rows = [
         [
-            place.name,
-            location(place),
+            *name_cells(console, place),
             format_seconds(totals.held),
             f"{totals.held / held:.0%}",
             f"{totals.steps:,}",
@@ -71,8 +81,9 @@ def print_work(console: Console, findings: Findings, top: int) -> None:
         for place, totals in work[:top]
     ]
     console.print("\nWhat held the loop", style="bold")
-    headers = ["Coroutine or callback", "File", "Held", "Share", "Steps", "Longest", "Waiting"]
-    print_table(console, headers, rows, text_columns=(0, 1))
+    names = ["Coroutine or callback", "File"][: 1 if console.width < WIDE else 2]
+    headers = [*names, "Held", "Share", "Steps", "Longest", "Waiting"]
+    print_table(console, headers, rows, text_columns=range(len(names)))
     if len(work) > top:
         console.print(f"And {len(work) - top:,} more: see --top or --json.", style="dim")
     console.print("Waiting is the time that it was ready while other work ran.", style="dim")
@@ -80,10 +91,12 @@ def print_work(console: Console, findings: Findings, top: int) -> None:
 
 def print_stalls(console: Console, findings: Findings) -> None:
     console.print("\nLongest stalls", style="bold")
-    stalls = findings.stalls()
-    for stall in stalls[:SHOWN_STALLS]:
-        print_stall(console, stall, findings.started)
-    if not stalls:
+    shown: Counter[Place] = Counter()
+    for stall in findings.stalls():
+        if shown.total() < SHOWN_STALLS and shown[stall.work] < SHOWN_STALLS_PER_WORK:
+            shown[stall.work] += 1
+            print_stall(console, stall, findings.started)
+    if not shown:
         console.print("None: no step took as long as 1 ms.")
 
 

@@ -89,7 +89,8 @@ def name_site(label: CodeType | str | None, is_asyncio: bool) -> Place:
         return Place("(asyncio itself)")
     if isinstance(label, str):
         return Place(label)
-    return Place(label.co_qualname, label.co_filename, label.co_firstlineno)
+    name = "(import)" if label.co_name == "<module>" else label.co_qualname
+    return Place(name, label.co_filename, label.co_firstlineno)
 
 
 class Recording:

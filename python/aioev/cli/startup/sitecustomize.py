@@ -117,16 +117,18 @@ class Chooser:
 
     def patch_asyncio(self) -> None:
         asyncio: Any = sys.modules["asyncio"]
-        # Changing the default policy, not setting one, survives set_event_loop_policy(None)
-        # and raises no deprecation warning.
-        policy = asyncio.unix_events._UnixDefaultEventLoopPolicy
-        new_stock_loop = policy._loop_factory
+        init_policy = asyncio.events._init_event_loop_policy
         set_running_loop = asyncio.events._set_running_loop
 
         def new_loop() -> Any:
             if _thread.get_ident() in self.threads_in_factory:  # It builds on asyncio's default.
-                return new_stock_loop()
+                return asyncio.SelectorEventLoop()
             return self.make(self.factory())
+
+        # Unlike setting a policy, this survives set_event_loop_policy(None) and warns of nothing.
+        def init_policy_with_our_loop() -> None:
+            init_policy()
+            asyncio.events._event_loop_policy._loop_factory = new_loop
 
         def watch_running_loop(loop: AbstractEventLoop | None) -> None:
             set_running_loop(loop)
@@ -134,7 +136,8 @@ class Chooser:
                 self.note("ok" if self.is_chosen(loop) else self.complaint(loop))
             self.on_running(loop)
 
-        policy._loop_factory = staticmethod(new_loop)
+        init_policy_with_our_loop()
+        asyncio.events._init_event_loop_policy = init_policy_with_our_loop
         asyncio._set_running_loop = asyncio.events._set_running_loop = watch_running_loop
 
     def complaint(self, loop: AbstractEventLoop) -> str:
