@@ -18,15 +18,18 @@ HERE = Path(__file__).resolve().parent
 
 class CPythonSuite:
     name = "test_asyncio"
+    rebuilds_fake_loop = False
 
     def __init__(self, options):
         self.options = options
 
+    def modules(self):
+        return sorted(file.stem for file in (self.options.suite / "test_asyncio").glob("test_*.py"))
+
     def run(self, loop, tests=None):
         """Give each module its own process, as CPython's runner does."""
         if tests is None:
-            files = sorted((self.options.suite / "test_asyncio").glob("test_*.py"))
-            wanted = {file.stem: None for file in files}
+            wanted = dict.fromkeys(self.modules())
         else:
             wanted = defaultdict(list)
             for test in tests:
@@ -49,7 +52,13 @@ class CPythonSuite:
         return results
 
     def run_worker(self, loop, module, tests):
-        job = {"loop": loop, "module": module, "tests": tests, "timeout": self.options.timeout}
+        job = {
+            "loop": loop,
+            "module": module,
+            "rebuild_fake_loop": self.rebuilds_fake_loop,
+            "tests": tests,
+            "timeout": self.options.timeout,
+        }
         environment = comparison.worker_environment(CPYTHON_SUITE=self.options.suite.resolve())
         with tempfile.TemporaryDirectory() as folder:
             report, output = Path(folder, "report"), Path(folder, "output")
@@ -72,6 +81,19 @@ class CPythonSuite:
         return worker, [json.loads(line) for line in lines]
 
 
+class FusedSuite(CPythonSuite):
+    """The task and future tests again, with their fake loop built on aioev's loop.
+
+    On the fake loop as CPython ships it, a task never takes aioev's own step.
+    """
+
+    name = "test_asyncio-fused"
+    rebuilds_fake_loop = True
+
+    def modules(self):
+        return ["test_futures", "test_tasks"]
+
+
 def main():
     parser = comparison.argument_parser(__doc__, default_loops=["aioev"])
     parser.add_argument(
@@ -86,7 +108,12 @@ def main():
             f"{options.suite} has no test_asyncio: install this Python's test suite "
             "(Debian: libpython3.X-testsuite) or pass --suite"
         )
-    return 0 if comparison.compare(CPythonSuite(options), options, HERE / "expected.toml") else 1
+    expected = HERE / "expected.toml"
+    verdicts = [comparison.compare(CPythonSuite(options), options, expected)]
+    if "aioev" in options.loops:
+        options.loops = ["aioev"]
+        verdicts.append(comparison.compare(FusedSuite(options), options, expected))
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import json
 import os
 import sys
 import unittest
+from unittest import mock
 
 import loop_swap
 import test
@@ -72,6 +73,21 @@ def load_cases(job):
     return [case for case in cases if job["tests"] is None or short_id(case) in job["tests"]]
 
 
+def rebuild_fake_loop_on(loop_class):
+    class Base(loop_class):
+        def _run_once(self):
+            loop_class._write_to_self(self)  # The clock is fake, so the poll must not wait.
+            super()._run_once()
+
+        def __getattr__(self, name):
+            if name != "_ready":
+                raise AttributeError(name)
+            return range(self.stats().queue_length)  # The tests only ask how long the queue is.
+
+    with mock.patch("asyncio.base_events.BaseEventLoop", Base):
+        importlib.import_module("test.test_asyncio.utils")
+
+
 def main():
     faulthandler.enable()
     job = json.load(sys.stdin)
@@ -81,6 +97,8 @@ def main():
 
         asyncio.tasks._CTask = aioev.Task
         asyncio.futures._CFuture = aioev.Future
+        if job["rebuild_fake_loop"]:
+            rebuild_fake_loop_on(aioev.Loop)
 
     cases = load_cases(job)
     with open(sys.argv[1], "w") as report:

@@ -35,7 +35,15 @@ PROJECTS = {
         ],
         settings="pytest.ini",
     ),
-    "uvicorn": Project(["anyio", "pytest_mock"], ["--ignore=tests/benchmarks", "tests"]),
+    # Two of its tests check that `--loop asyncio` gives the stock class, which the swap changes.
+    "uvicorn": Project(
+        ["anyio", "pytest_mock"],
+        [
+            "-k=not test_get_loop_factory and not test_loop_auto_fallback",
+            "--ignore=tests/benchmarks",
+            "tests",
+        ],
+    ),
     # Its own runs on uvloop and Trio do not involve the loop under test.
     "anyio": Project(
         ["anyio", "pytest_mock"], ["-m=not network", "-k=not uvloop and not trio", "tests"]
