@@ -1,6 +1,7 @@
 """pip install, the three ways that the README promises. Run with ``-m packaging``."""
 
 import os
+import re
 import subprocess
 import sys
 import venv
@@ -96,7 +97,7 @@ def test_missing_libev_headers_give_one_clear_message(clone, python, tmp_path):
     output = pip_install(python, clone, succeeds=False, CPATH=str(headers))
     assert output.count("apt-get install libev-dev") == 1
     assert "Traceback" not in output
-    assert "src/" not in output  # no compiler errors from aioev's own sources
+    assert not re.search(r"src/\S+\.[ch]\b", output), "it went on to compile aioev"
 
 
 def test_untested_platform_is_named(clone):
