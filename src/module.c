@@ -1,5 +1,11 @@
 /* The extension module aioev._core. */
 #include "calls.h"
+#include "io/datagram.h"
+#include "io/listener.h"
+#include "io/sockets.h"
+#include "io/stream.h"
+#include "io/stream_reader.h"
+#include "io/tls/tls.h"
 #include "loop/recorder.h"
 #include "loop/schedule.h"
 #include "loop/turn.h"
@@ -11,8 +17,9 @@
 #include "task/task.h"
 
 static PyMethodDef *const loop_method_tables[] = {
-    loop_methods,        schedule_methods,  turn_methods,     watch_methods,
-    future_loop_methods, task_loop_methods, recorder_methods,
+    loop_methods,        schedule_methods,      turn_methods,          watch_methods,
+    future_loop_methods, task_loop_methods,     recorder_methods,      stream_loop_methods,
+    tls_loop_methods,    datagram_loop_methods, listener_loop_methods, sockets_loop_methods,
 };
 
 static int
@@ -50,6 +57,14 @@ init_tasks(void)
 }
 
 static int
+init_transports(void)
+{
+    bool failed = stream_init_type() < 0 || tls_init_type() < 0 || datagram_init_type() < 0 ||
+                  stream_reader_init() < 0;
+    return failed ? -1 : 0;
+}
+
+static int
 init_once(void)
 {
     static int64_t owner = -1;
@@ -60,9 +75,9 @@ init_once(void)
         return -1;
     }
     owner = interpreter;
-    finished = finished || !(state_init() < 0 || loop_init_type() < 0 ||
-                             add_loop_methods(state.LoopCore) < 0 || handle_init_types() < 0 ||
-                             init_tasks() < 0);
+    finished = finished ||
+               !(state_init() < 0 || loop_init_type() < 0 || add_loop_methods(state.LoopCore) < 0 ||
+                 handle_init_types() < 0 || init_tasks() < 0 || init_transports() < 0);
     return finished ? 0 : -1;
 }
 
@@ -73,7 +88,7 @@ exec_module(PyObject *module)
         return -1;
     }
     PyTypeObject *types[] = {state.LoopCore, state.Handle, state.TimerHandle, state.Future,
-                             state.Task};
+                             state.Task,     StreamType,   TlsType,           DatagramType};
     for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
         if (PyModule_AddType(module, types[i]) < 0) {
             return -1;

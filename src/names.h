@@ -21,6 +21,8 @@
     X(asyncio_c, "_asyncio", NULL)                                                                 \
     X(constants, "asyncio.constants", NULL)                                                        \
     X(extract_stack, "asyncio.format_helpers", "extract_stack")                                    \
+    X(futures_namespace, "asyncio.futures", "__dict__")                                            \
+    X(tasks_namespace, "asyncio.tasks", "__dict__")                                                \
     X(logger, "asyncio.log", "logger")                                                             \
     X(raw_socket, "_socket", "socket")                                                             \
     X(set_result_unless_cancelled, "asyncio.futures", "_set_result_unless_cancelled")              \
@@ -67,23 +69,23 @@
 // clang-format off
 #define INTERNED_NAMES(X)                                                                          \
     /* loops and handles */                                                                        \
-    X(_check_callback) X(_check_thread) X(_ensure_fd_no_transport) X(_report_callback_error)       \
+    X(_check_callback) X(_check_running) X(_check_thread) X(_ensure_fd_no_transport) X(_report_callback_error)       \
     X(_report_slow_callback) X(_run) X(_run_once) X(_cancelled) X(_transports) X(call_at)          \
     X(call_exception_handler) X(call_later) X(call_soon) X(call_soon_threadsafe) X(callback)       \
     X(context) X(create_future) X(create_task) X(delay) X(fd) X(get_debug) X(monotonic)            \
-    X(slow_callback_duration) X(time) X(when)                                                      \
+    X(run_forever) X(time) X(when)                                                      \
     /* futures and tasks */                                                                        \
-    X(_asyncio_future_blocking) X(_callbacks) X(_loop) X(add_done_callback) X(cancel) X(coro)      \
+    X(Future) X(Task) X(_asyncio_future_blocking) X(_callbacks) X(_loop) X(add_done_callback) X(cancel) X(coro)      \
     X(done) X(eager_start) X(exception) X(get_loop) X(loop) X(msg) X(name) X(result) X(set_exception)           \
     X(set_result) X(throw)                                                                         \
     /* transports and protocols */                                                                 \
     X(_attach) X(_detach) X(addr) X(buffer_updated) X(close) X(connection_lost)                    \
     X(connection_made) X(data) X(data_received) X(datagram_received) X(eof_received)               \
-    X(error_received) X(fileno) X(get_buffer) X(high) X(list_of_data) X(low) X(pause_writing)      \
+    X(error_received) X(fileno) X(get_buffer) X(high) X(is_closing) X(list_of_data) X(low) X(pause_writing)      \
     X(peername) X(pipe) X(protocol) X(recv) X(recv_into) X(resume_writing) X(send) X(sendto)       \
-    X(socket) X(sockname)                                                                          \
+    X(socket) X(sockname) X(_check_socket)                                                                          \
     /* TLS */                                                                                      \
-    X(_sslobj) X(cipher) X(compression) X(do_handshake) X(getpeercert) X(peercert) X(pending)      \
+    X(_on_timeout) X(_sslobj) X(cipher) X(compression) X(do_handshake) X(getpeercert) X(peercert) X(pending)      \
     X(read) X(ssl_object) X(sslcontext) X(unwrap) X(write)                                         \
     /* streams */                                                                                  \
     X(_buffer) X(_eof) X(_limit) X(_stream_reader_wr) X(_waiter) X(feed_data)

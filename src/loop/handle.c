@@ -392,9 +392,12 @@ static PyTypeObject *
 create_type(const char *name, PyObject *base, PyGetSetDef *getsets)
 {
     PyType_Slot slots[] = {
-        {Py_tp_dealloc, Handle_dealloc}, {Py_tp_traverse, Handle_traverse},
-        {Py_tp_clear, Handle_clear},     {Py_tp_methods, handle_methods},
-        {Py_tp_members, handle_members}, {Py_tp_getset, getsets},
+        {Py_tp_dealloc, Handle_dealloc},
+        {Py_tp_traverse, Handle_traverse},
+        {Py_tp_clear, Handle_clear},
+        {Py_tp_methods, handle_methods},
+        {Py_tp_members, handle_members},
+        {Py_tp_getset, getsets},
         {0},
     };
     PyType_Spec spec = {

@@ -72,7 +72,7 @@ Loop_time(PyObject *self, PyObject *unused)
     if (clock_is_real()) {
         return PyFloat_FromDouble(platform_monotonic());
     }
-    return call_inherited(state.BaseEventLoop, STR(time), self, NULL, 0, NULL);
+    return call_inherited(state.SelectorEventLoop, STR(time), self, NULL, 0, NULL);
 }
 
 int
@@ -344,10 +344,8 @@ loop_init_type(void)
 {
     /* No tp_init or tp_finalize: they would hide asyncio's __init__ and __del__. */
     PyType_Slot slots[] = {
-        {Py_tp_dealloc, Loop_dealloc}, {Py_tp_traverse, Loop_traverse},
-        {Py_tp_clear, Loop_clear},     {Py_tp_setattro, loop_setattro},
-        {Py_tp_getset, loop_getsets},
-        {0},
+        {Py_tp_dealloc, Loop_dealloc},   {Py_tp_traverse, Loop_traverse}, {Py_tp_clear, Loop_clear},
+        {Py_tp_setattro, loop_setattro}, {Py_tp_getset, loop_getsets},    {0},
     };
     PyType_Spec spec = {
         .name = "aioev._core.LoopCore",

@@ -38,6 +38,7 @@ struct Loop {
     bool debug;
     bool stopping;
     bool in_turn;
+    bool starting_forever;
     uint8_t class_overrides; /* as of `class_version` */
     uint8_t instance_overrides;
     unsigned class_version;

@@ -368,26 +368,32 @@ poller_watch(Loop *loop, int fd, Side side, Entry watch, Entry *replaced)
     return descriptor == NULL ? loop_raise_closed() : 0;
 }
 
+static Entry
+take_watch(Poller *poller, Descriptor *descriptor, Side side)
+{
+    Entry watch = descriptor->watches[side];
+    descriptor->watches[side] = (Entry){0};
+    note_change(poller, descriptor);
+    if (wanted_events(descriptor) == 0) {
+        poller->loop->watch_count--;
+        /* Do not keep the user's file alive. It leaves with the watch, which has no `arg`. */
+        if (descriptor->file != NULL && !PyWeakref_CheckRef(descriptor->file)) {
+            watch.arg = descriptor->file;
+            descriptor->file = NULL;
+        }
+    }
+    return watch;
+}
+
 Entry
-poller_unwatch(Loop *loop, int fd, Side side, PyObject *target, bool linger)
+poller_unwatch(Loop *loop, int fd, Side side, PyObject *target)
 {
     Entry removed = {0};
     lock_acquire(&loop->lock);
     Descriptor *descriptor = find(loop, fd);
     if (descriptor != NULL && descriptor->watches[side].job != NULL &&
         (target == NULL || target == descriptor->watches[side].target)) {
-        removed = descriptor->watches[side];
-        descriptor->watches[side] = (Entry){0};
-        descriptor->lingering |= linger ? side_events[side] : 0;
-        note_change(loop->poller, descriptor);
-        if (wanted_events(descriptor) == 0) {
-            loop->watch_count--;
-            /* Do not keep the user's file alive. It leaves with the watch, which has no `arg`. */
-            if (descriptor->file != NULL && !PyWeakref_CheckRef(descriptor->file)) {
-                removed.arg = descriptor->file;
-                descriptor->file = NULL;
-            }
-        }
+        removed = take_watch(loop->poller, descriptor, side);
     }
     lock_release(&loop->lock);
     return removed;
@@ -484,10 +490,11 @@ run_libev(Poller *poller, double timeout)
     ev_timer_stop(poller->ev, &poller->timeout);
 }
 
-/* Immediate watches go to `immediate`. If memory runs out, the next poll finds the rest again. */
+/* If memory runs out, the next poll finds the rest again. */
 static int
-queue_ready_watches(Poller *poller, ReadyQueue *immediate)
+queue_ready_watches(Poller *poller)
 {
+    Loop *loop = poller->loop;
     int error = 0;
     for (Descriptor *descriptor; (descriptor = poller->ready) != NULL;) {
         poller->ready = descriptor->next_ready;
@@ -502,13 +509,16 @@ queue_ready_watches(Poller *poller, ReadyQueue *immediate)
             if (!(ready & side_events[side]) || watch->job == NULL) {
                 continue;
             }
-            Entry *entry =
-                watch->job->immediate ? ready_append(immediate) : loop_append(poller->loop);
+            Entry *entry = watch->job->once ? ready_append(&loop->immediate) : loop_append(loop);
             if (entry == NULL) {
                 error = ENOMEM;
-                continue;
+            } else if (watch->job->once) {
+                *entry = take_watch(poller, descriptor, side);
+                /* The next read usually follows soon, and then needs no system call. */
+                descriptor->lingering |= side_events[side] & EV_READ;
+            } else {
+                entry_fill(entry, watch->job, watch->target, NULL, watch->context);
             }
-            entry_fill(entry, watch->job, watch->target, NULL, watch->context);
         }
     }
     return error;
@@ -532,7 +542,7 @@ poller_poll(Loop *loop, double timeout)
         poller->polling = true;
         run_libev(poller, loop->ready.length > 0 ? 0 : timeout);
         poller->polling = false;
-        error = queue_ready_watches(poller, &loop->immediate);
+        error = queue_ready_watches(poller);
     }
     lock_release(&loop->lock);
     if (unlikely(error != 0)) {

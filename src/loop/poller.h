@@ -38,9 +38,8 @@ int poller_find(Loop *loop, PyObject *file);
  * `*replaced` receives the previous watch to release; its `job` is NULL if there was none. */
 int poller_watch(Loop *loop, int fd, Side side, Entry watch, Entry *replaced);
 
-/* Remove and return the watch, if its target is `target` or `target` is NULL. With `linger`, libev
- * keeps watching until nobody wants an event, so that a quick new watch needs no system call. */
-Entry poller_unwatch(Loop *loop, int fd, Side side, PyObject *target, bool linger);
+/* Remove and return the watch, if its target is `target` or `target` is NULL. */
+Entry poller_unwatch(Loop *loop, int fd, Side side, PyObject *target);
 
 /* The job of the watch, or NULL. */
 const Job *poller_job(Loop *loop, int fd, Side side);

@@ -20,7 +20,7 @@ typedef struct {
     int (*run)(Loop *loop, PyObject *target, PyObject *arg);
     JobKind kind;
     const char *name; /* for a transport, the protocol method that the job leads to */
-    bool immediate;   /* as a descriptor's watch, it runs before the turn's queue and not in it */
+    bool once;        /* as a descriptor's watch, it is removed as it fires, and runs first */
 } Job;
 
 /* Owns its references. */

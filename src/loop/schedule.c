@@ -66,9 +66,12 @@ Loop_write_to_self(PyObject *self, PyObject *unused)
 static PyObject *
 Loop_call_soon_threadsafe(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    static const Signature signature = {
-        "call_soon_threadsafe", {&STR(callback), &STR(context)}, 2, .required = 1, .positional = 1,
-        true};
+    static const Signature signature = {"call_soon_threadsafe",
+                                        {&STR(callback), &STR(context)},
+                                        2,
+                                        .required = 1,
+                                        .positional = 1,
+                                        true};
     PyObject *values[2];
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0) {
         return NULL;
@@ -152,7 +155,8 @@ call_later(Loop *loop, PyObject *delay, PyObject *callback, PyObject *const *arg
     }
     if (likely(PyFloat_CheckExact(delay) || PyLong_CheckExact(delay)) &&
         likely(!(loop_overrides(loop) & (OVERRIDES_CALL_AT | OVERRIDES_TIME)))) {
-        double seconds = PyFloat_CheckExact(delay) ? PyFloat_AS_DOUBLE(delay) : PyLong_AsDouble(delay);
+        double seconds =
+            PyFloat_CheckExact(delay) ? PyFloat_AS_DOUBLE(delay) : PyLong_AsDouble(delay);
         double now;
         if ((seconds == -1 && PyErr_Occurred()) || loop_time(loop, &now) < 0) {
             return NULL;
@@ -185,9 +189,12 @@ schedule_later(Loop *loop, PyObject *delay, PyObject *callback, PyObject *const 
 static PyObject *
 Loop_call_later(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    static const Signature signature = {
-        "call_later", {&STR(delay), &STR(callback), &STR(context)}, 3, .required = 2,
-        .positional = 2, true};
+    static const Signature signature = {"call_later",
+                                        {&STR(delay), &STR(callback), &STR(context)},
+                                        3,
+                                        .required = 2,
+                                        .positional = 2,
+                                        true};
     PyObject *values[3];
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0) {
         return NULL;

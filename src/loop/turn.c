@@ -6,9 +6,8 @@
 #include <float.h>
 #include <math.h>
 
-/* How many turns may follow each other before run_forever()'s bytecode gets control again. That,
- * and the poll that follows it, lets signal handlers and other threads in. */
-enum { TURNS_PER_CALL = 64 };
+/* A poll also lets signal handlers and other threads in, which callbacks in C never would. */
+enum { MOST_UNPOLLED_TURNS = 64 };
 
 /* Resolution of CLOCK_MONOTONIC. asyncio counts a timer this close as due. */
 #define CLOCK_RESOLUTION 1e-9
@@ -138,7 +137,7 @@ turn_push_at_end(Loop *loop, const Job *job, PyObject *target)
 static int
 find_timeout(Loop *loop, double *timeout)
 {
-    if (loop->ready.length > 0 || loop->stopping) {
+    if (loop->ready.length > 0 || loop->immediate.length > 0 || loop->stopping) {
         *timeout = 0;
         return 0;
     }
@@ -185,8 +184,9 @@ static int
 poll_and_check_signals(Loop *loop)
 {
     double timeout;
-    if (find_timeout(loop, &timeout) < 0 || poller_poll(loop, timeout) < 0 ||
-        run_internal(loop, &loop->immediate) < 0) {
+    /* A signal that came during the last turn would not interrupt the wait. */
+    if ((loop->ready.length == 0 && PyErr_CheckSignals() < 0) || find_timeout(loop, &timeout) < 0 ||
+        poller_poll(loop, timeout) < 0 || run_internal(loop, &loop->immediate) < 0) {
         return -1;
     }
     return PyErr_CheckSignals();
@@ -211,22 +211,49 @@ run_turn(Loop *loop, bool poll)
     return error_restore(exception);
 }
 
-/* Runs further turns for as long as they need not wait. Those skip the poll if no descriptor is
- * watched, as it could find nothing. */
+/* A turn that need not wait skips the poll if no descriptor is watched: it could find nothing. */
+static int
+run_until_stopped(Loop *loop)
+{
+    int unpolled_turns = MOST_UNPOLLED_TURNS;
+    do {
+        bool poll = loop->ready.length == 0 || loop->watch_count > 0 ||
+                    unpolled_turns == MOST_UNPOLLED_TURNS;
+        unpolled_turns = poll ? 0 : unpolled_turns + 1;
+        if (run_turn(loop, poll) < 0) {
+            return -1;
+        }
+    } while (!loop->stopping && !(loop_overrides(loop) & OVERRIDES_RUN_ONCE));
+    return 0;
+}
+
 static PyObject *
 Loop_run_once(PyObject *self, PyObject *unused)
 {
     Loop *loop = (Loop *)self;
-    bool called_by_hand = loop->thread_id == NULL || loop->in_turn;
-    int turns = (called_by_hand || (loop_overrides(loop) & OVERRIDES_RUN_ONCE)) ? 1 : TURNS_PER_CALL;
-    int status = run_turn(loop, true);
-    while (status == 0 && --turns > 0 && loop->ready.length > 0 && !loop->stopping) {
-        status = run_turn(loop, loop->watch_count > 0);
+    bool forever = loop->starting_forever;
+    loop->starting_forever = false;
+    return none_or_error(forever ? run_until_stopped(loop) : run_turn(loop, true));
+}
+
+/* asyncio's, for its set-up and clean-up, but its first call to _run_once() does all the turns. */
+static PyObject *
+Loop_run_forever(PyObject *self, PyObject *unused)
+{
+    Loop *loop = (Loop *)self;
+    /* Python 3.13.0 would check too late, and clean up after the run that is in progress. */
+    if (loop_check_open(loop) < 0 || discard_result(call_method(STR(_check_running), self)) < 0) {
+        return NULL;
     }
-    return none_or_error(status);
+    loop->starting_forever = true;
+    PyObject *result = call_inherited(state.BaseEventLoop, STR(run_forever), self, NULL, 0, NULL);
+    loop->starting_forever = false;
+    return result;
 }
 
 PyMethodDef turn_methods[] = {
+    {"run_forever", Loop_run_forever, METH_NOARGS,
+     "run_forever($self, /)\n--\n\nRun turns until stop() is called."},
     {"_run_once", Loop_run_once, METH_NOARGS, NULL},
     {0},
 };

@@ -9,7 +9,7 @@ retire(Entry *watch)
     int waiting = watch->job != NULL;
     if (watch->job == &handle_job) {
         waiting = handle_cancel((Handle *)watch->target) < 0 ? -1 : 1;
-    } else if (waiting && watch->job->immediate) {
+    } else if (waiting && watch->job->once) {
         /* A socket call's future. Cancelling it leaves the watch behind. */
         int done = result_is_true(call_method(STR(done), watch->target));
         waiting = done < 0 ? -1 : !done;
@@ -32,7 +32,7 @@ watch_set(Loop *loop, int fd, Side side, const Job *job, PyObject *target, PyObj
 int
 watch_remove(Loop *loop, int fd, Side side, PyObject *target)
 {
-    Entry removed = poller_unwatch(loop, fd, side, target, false);
+    Entry removed = poller_unwatch(loop, fd, side, target);
     return retire(&removed);
 }
 
@@ -212,6 +212,22 @@ Loop_watched_events(PyObject *self, PyObject *file)
                            (poller_job((Loop *)self, fd, SIDE_WRITE) != NULL) << 1);
 }
 
+/* A descriptor to watch for a child's exit. */
+static PyObject *
+Loop_open_child(PyObject *self, PyObject *pid)
+{
+    long number = PyLong_AsLong(pid);
+    if (number == -1 && PyErr_Occurred()) {
+        return NULL;
+    }
+    int fd = platform_open_child((pid_t)number);
+    PyObject *result = fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+    if (result == NULL && fd >= 0) {
+        close(fd);
+    }
+    return result;
+}
+
 PyMethodDef watch_methods[] = {
     {"add_reader", AS_METHOD(Loop_add_reader), METH_FASTCALL | METH_KEYWORDS,
      "add_reader($self, /, fd, callback, *args)\n--\n\nRun a callback whenever fd is readable."},
@@ -226,6 +242,7 @@ PyMethodDef watch_methods[] = {
     {"_remove_reader", AS_METHOD(Loop_remove_own_reader), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_remove_writer", AS_METHOD(Loop_remove_own_writer), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_ensure_fd_no_transport", Loop_ensure_fd_no_transport, METH_O, NULL},
+    {"_open_child", Loop_open_child, METH_O, NULL},
     {"_watched_events", Loop_watched_events, METH_O, NULL},
     {0},
 };

@@ -103,7 +103,8 @@ FutureIter_throw(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
     if (stock == NULL) {
         return NULL;
     }
-    PyObject *result = call_inherited((PyObject *)Py_TYPE(stock), STR(throw), stock, args, nargs, NULL);
+    PyObject *result =
+        call_inherited((PyObject *)Py_TYPE(stock), STR(throw), stock, args, nargs, NULL);
     Py_DECREF(stock);
     return result;
 }

@@ -234,6 +234,11 @@ static PyObject *
 Loop_create_future(PyObject *self, PyObject *unused)
 {
     Loop *loop = (Loop *)self;
+    if (unlikely(PyDict_GetItemWithError(state.futures_namespace, STR(Future)) !=
+                 state.StockFuture)) {
+        /* asyncio.futures.Future is rebound. */
+        return call_inherited(state.BaseEventLoop, STR(create_future), self, NULL, 0, NULL);
+    }
     if (unlikely(!layout.verified || !loop_is_plain(loop))) {
         return PyObject_Vectorcall((PyObject *)state.Future, &self, 0, state.loop_keyword);
     }
@@ -437,8 +442,8 @@ future_dealloc(PyObject *self)
     PyObject_GC_UnTrack(self);
     Py_TRASHCAN_BEGIN(self, future_dealloc);
     clear_weak_references(self);
-    bool is_task = type != layout.Future &&
-                   (type == layout.Task || PyType_IsSubtype(type, layout.StockTask));
+    bool is_task =
+        type != layout.Future && (type == layout.Task || PyType_IsSubtype(type, layout.StockTask));
     (is_task ? layout.StockTask : layout.StockFuture)->tp_clear(self);
     type->tp_free(self);
     Py_DECREF(type);

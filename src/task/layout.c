@@ -16,13 +16,13 @@ read_fields(PyObject *unused, PyObject *object)
 {
     if (Py_IS_TYPE(object, (PyTypeObject *)state.StockFuture)) {
         Future *future = (Future *)object;
-        return Py_BuildValue(
-            "{sKsKsKsKsKsKsKsKsKsisisi}", ADDRESS(future, loop), ADDRESS(future, first_callback),
-            ADDRESS(future, first_context), ADDRESS(future, later_callbacks),
-            ADDRESS(future, exception), ADDRESS(future, exception_traceback),
-            ADDRESS(future, result), ADDRESS(future, source_traceback),
-            ADDRESS(future, cancel_message), NUMBER(future, state), NUMBER(future, log_exception),
-            NUMBER(future, blocking));
+        return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsisisi}", ADDRESS(future, loop),
+                             ADDRESS(future, first_callback), ADDRESS(future, first_context),
+                             ADDRESS(future, later_callbacks), ADDRESS(future, exception),
+                             ADDRESS(future, exception_traceback), ADDRESS(future, result),
+                             ADDRESS(future, source_traceback), ADDRESS(future, cancel_message),
+                             NUMBER(future, state), NUMBER(future, log_exception),
+                             NUMBER(future, blocking));
     }
     if (Py_IS_TYPE(object, (PyTypeObject *)state.StockTask)) {
         Task *task = (Task *)object;

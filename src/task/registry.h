@@ -56,8 +56,9 @@ registry_leave(PyObject *loop, Task *task)
 static inline int
 registry_note_done(Future *future)
 {
-    return future->is_task ? discard_result(call_function(state.unregister_task, (PyObject *)future))
-                           : 0;
+    return future->is_task
+               ? discard_result(call_function(state.unregister_task, (PyObject *)future))
+               : 0;
 }
 
 /* For these two, the caller holds the future's critical section. */
@@ -68,7 +69,8 @@ registry_add_waiter(Future *future, Task *task)
         future->awaited_by = Py_NewRef(task);
         return 0;
     }
-    return discard_result(call_function(state.add_awaited_by, (PyObject *)future, (PyObject *)task));
+    return discard_result(
+        call_function(state.add_awaited_by, (PyObject *)future, (PyObject *)task));
 }
 
 static inline int

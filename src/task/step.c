@@ -348,7 +348,8 @@ step_eagerly(Task *task)
         status = error_restore(exception);
     }
     if (task->state != FUTURE_PENDING) {
-        Py_CLEAR(task->coroutine);
+        /* None, not NULL as in CPython, whose get_coro() crashes on that before 3.12.2. */
+        Py_XSETREF(task->coroutine, Py_NewRef(Py_None));
     }
     Py_DECREF(context);
     Py_DECREF(loop);

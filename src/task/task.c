@@ -75,7 +75,7 @@ read_options(PyObject *const *values, PyObject *kwnames, Options *options)
     return true;
 }
 
-/* `Task(coro, loop=loop, **keywords)`, once asyncio's own signature has had its say. */
+/* `Task(coro, loop=loop, **keywords)` */
 static COLD PyObject *
 construct_task(Loop *loop, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
@@ -104,6 +104,7 @@ Loop_create_task(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *
 #endif
     bool has_factory = !is_usual;
     is_usual = (is_usual || options.eager) && nargs == 1 && self->open &&
+               PyDict_GetItemWithError(state.tasks_namespace, STR(Task)) == state.StockTask &&
                read_options(args + 1, kwnames, &options);
     /* Before 3.14, a factory's task is named only after its first step. */
     if (is_usual && likely(layout.verified && loop_is_plain(self) && PyCoro_CheckExact(args[0])) &&

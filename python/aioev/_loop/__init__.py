@@ -3,21 +3,16 @@
 import asyncio
 import functools
 import selectors
-import sys
 import warnings
-from asyncio import base_events, format_helpers
-from asyncio.log import logger
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from . import _core
-from ._stats import Stats
-
-if TYPE_CHECKING:
-    # Type checkers do not know the private hooks.
-    _inherited: Any = None
-else:
-    _inherited = asyncio.SelectorEventLoop
+from .. import _core
+from .._stats import Stats
+from .children import Children
+from .private import StockLoop, base_events, format_helpers
+from .sockets import Sockets
+from .transports import Transports
 
 
 class _SelectorStandIn:
@@ -53,7 +48,7 @@ def _warn_once_of_stock_tasks() -> None:
 
 
 @_core.adopt_methods
-class Loop(_core.LoopCore, asyncio.SelectorEventLoop):
+class Loop(Transports, Sockets, Children, _core.LoopCore, asyncio.SelectorEventLoop):
     """An asyncio event loop whose scheduling, tasks and transports run in C."""
 
     __module__ = "aioev"
@@ -62,7 +57,7 @@ class Loop(_core.LoopCore, asyncio.SelectorEventLoop):
         if not _core.layout_verified:
             _warn_once_of_stock_tasks()
         self._open_core()
-        _inherited.__init__(self, _SelectorStandIn(self._watched_events))
+        StockLoop.__init__(self, _SelectorStandIn(self._watched_events))
         # The queue is in C. Code that would append to it must fail, not be ignored.
         del self._ready
 
@@ -103,13 +98,11 @@ class Loop(_core.LoopCore, asyncio.SelectorEventLoop):
     # Reports that the core asks for.
 
     def _report_callback_error(self, handle: Any, exception: BaseException) -> None:
-        options = {"debug": self.get_debug()} if sys.version_info >= (3, 13) else {}
         describe = format_helpers._format_callback_source
-        context = {
-            "message": f"Exception in callback {describe(handle._callback, handle._args, **options)}",
-            "exception": exception,
-            "handle": handle,
-        }
+        # Later releases show the arguments only in debug mode.
+        options = {"debug": self.get_debug()} if describe.__kwdefaults__ else {}
+        message = f"Exception in callback {describe(handle._callback, handle._args, **options)}"
+        context = {"message": message, "exception": exception, "handle": handle}
         if handle._source_traceback:
             context["source_traceback"] = handle._source_traceback
         self.call_exception_handler(context)
@@ -117,7 +110,7 @@ class Loop(_core.LoopCore, asyncio.SelectorEventLoop):
     def _report_slow_callback(self, work: object, seconds: float) -> None:
         if seconds >= self.slow_callback_duration:
             describe = base_events._format_handle if isinstance(work, asyncio.Handle) else repr
-            logger.warning("Executing %s took %.3f seconds", describe(work), seconds)
+            base_events.logger.warning("Executing %s took %.3f seconds", describe(work), seconds)
 
     # Signals. The core has a waker of its own, so asyncio's socket pair is needed for them alone.
 
@@ -128,9 +121,9 @@ class Loop(_core.LoopCore, asyncio.SelectorEventLoop):
 
     def _close_self_pipe(self) -> None:
         if self._csock is not None:
-            _inherited._close_self_pipe(self)
+            StockLoop._close_self_pipe(self)
 
     def add_signal_handler(self, sig: int, callback: Callable[..., object], *args: Any) -> None:
         if self._csock is None and not self.is_closed():
-            _inherited._make_self_pipe(self)
+            StockLoop._make_self_pipe(self)
         super().add_signal_handler(sig, callback, *args)

@@ -1,0 +1,81 @@
+"""Child processes: asyncio's transport, with an exit watch that needs no thread or SIGCHLD."""
+
+import asyncio
+import os
+import threading
+from typing import Any
+
+from .private import LoopPart, unix_events
+
+
+def _reap(transport: Any) -> int:
+    """Wait for the child, and return its exit code."""
+    process, pid = transport.get_extra_info("subprocess"), transport.get_pid()
+    try:
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    except ChildProcessError:
+        # Popen.poll() reaps too, and sending a signal calls it. It says 0 for a lost status.
+        if process.returncode:
+            return int(process.returncode)
+        unix_events.logger.warning(
+            "child process pid %d exit status already read:  will report returncode 255", pid
+        )
+        return 255
+
+
+class Children(LoopPart):
+    async def _make_subprocess_transport(
+        self, protocol: asyncio.SubprocessProtocol, *args: Any, **kwargs: Any
+    ) -> Any:
+        connected = self.create_future()
+        make_transport = unix_events._UnixSubprocessTransport
+        transport = make_transport(self, protocol, *args, waiter=connected, **kwargs)
+        self._watch_child(transport)
+        try:
+            await connected
+        except (SystemExit, KeyboardInterrupt):
+            raise
+        except BaseException:
+            transport.close()
+            await asyncio.shield(transport._wait())
+            raise
+        return transport
+
+    def _watch_child(self, transport: Any) -> None:
+        try:
+            # As a file, it is closed even if the loop closes first.
+            pidfd = _Descriptor(self._open_child(transport.get_pid()))
+        except OSError:  # an old kernel, a sandbox, or no descriptor to spare
+            threading.Thread(target=self._wait_in_thread, args=(transport,), daemon=True).start()
+        else:
+            self._add_reader(pidfd, self._child_exited, pidfd, transport)
+
+    def _child_exited(self, pidfd: "_Descriptor", transport: Any) -> None:
+        self._remove_reader(pidfd)
+        pidfd.close()
+        # A turn later, so that output which is already in the pipes comes first.
+        self.call_soon(transport._process_exited, _reap(transport))
+
+    def _wait_in_thread(self, transport: Any) -> None:
+        code = _reap(transport)
+        try:
+            self.call_soon_threadsafe(transport._process_exited, code)
+        except RuntimeError:
+            unix_events.logger.warning(
+                "Loop %r that handles pid %r is closed", self, transport.get_pid()
+            )
+
+
+class _Descriptor:
+    def __init__(self, number: int) -> None:
+        self._number = number
+
+    def fileno(self) -> int:
+        return self._number
+
+    def close(self, close_number: Any = os.close) -> None:
+        number, self._number = self._number, -1
+        if number >= 0:
+            close_number(number)
+
+    __del__ = close

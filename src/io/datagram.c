@@ -1,0 +1,351 @@
+#include "io/datagram.h"
+
+#include "calls.h"
+#include "io/address.h"
+#include "io/flow.h"
+#include "io/transport_type.h"
+#include "io/writing.h"
+
+enum {
+    MOST_READS_PER_TURN = 32,
+    /* After finding only one datagram, this many wake-ups do not look for a second. */
+    SINGLE_READ_TURNS = 7,
+    /* From 3.13 a queued datagram counts its header too, so that empty ones fill the buffer. */
+    COUNTED_HEADER = PYTHON_3_13 ? 8 : 0,
+};
+
+typedef struct Queued {
+    struct Queued *next;
+    PyObject *data; /* bytes */
+    PyObject *address;
+} Queued;
+
+typedef struct {
+    Transport base;
+    PyObject *remote; /* the only address it may send to; or NULL */
+    Queued *first, *last;
+    size_t queued_size;
+    PyObject *last_sender; /* and its raw form, so that a steady exchange converts neither */
+    Address last_sender_address;
+    int single_reads_left;
+} Datagram;
+
+PyTypeObject *DatagramType;
+
+/* An OSError goes to the protocol, and the endpoint lives on. */
+static int
+handle_error(Transport *transport, const char *message)
+{
+    if (!PyErr_ExceptionMatches(PyExc_OSError)) {
+        return transport_fail(transport, message);
+    }
+    PyObject *error = PyErr_GetRaisedException();
+    int status = discard_result(transport_call(transport, STR(error_received), error));
+    Py_DECREF(error);
+    return status;
+}
+
+static PyObject *
+sender_object(Datagram *self, const Address *sender)
+{
+    Address *last = &self->last_sender_address;
+    if (self->last_sender == NULL || sender->length != last->length ||
+        memcmp(&sender->any, &last->any, Py_MIN(sender->length, sizeof sender->local)) != 0) {
+        PyObject *object = address_to_object(sender);
+        if (object == NULL) {
+            return NULL;
+        }
+        *last = *sender;
+        Py_XSETREF(self->last_sender, object);
+    }
+    return Py_NewRef(self->last_sender);
+}
+
+/* Returns 1 if a datagram was delivered, 0 if there was none, or -1. */
+static int
+read_one(Datagram *self)
+{
+    Transport *transport = &self->base;
+    const char *failure = "Fatal read error on datagram transport";
+    char *buffer = loop_scratch(transport->loop, SCRATCH_RECEIVED);
+    if (buffer == NULL) {
+        return handle_error(transport, failure);
+    }
+    Address sender;
+    ssize_t size = recvfrom(transport_descriptor(transport), buffer, READ_SIZE, MSG_DONTWAIT,
+                            &sender.any, address_room(&sender));
+    if (size < 0) {
+        return errno_means_wait()
+                   ? 0
+                   : (PyErr_SetFromErrno(PyExc_OSError), handle_error(transport, failure));
+    }
+    transport->loop->stats.bytes_read += (uint64_t)size;
+    PyObject *data = PyBytes_FromStringAndSize(buffer, size);
+    PyObject *address = data == NULL ? NULL : sender_object(self, &sender);
+    if (address == NULL) {
+        Py_XDECREF(data);
+        return handle_error(transport, failure);
+    }
+    PyObject *protocol = Py_NewRef(transport->protocol);
+    int status = discard_result(call_method(STR(datagram_received), protocol, data, address));
+    Py_DECREF(protocol);
+    Py_DECREF(address);
+    Py_DECREF(data);
+    return status < 0 ? -1 : 1;
+}
+
+static int
+read_ready(Datagram *self, PyObject *unused)
+{
+    int most = self->single_reads_left > 0 ? 1 : MOST_READS_PER_TURN;
+    int count = 0, status = 1;
+    while (count < most && self->base.is_watching && (status = read_one(self)) > 0) {
+        count++;
+    }
+    self->single_reads_left =
+        most == 1 ? self->single_reads_left - 1 : (count == 1 ? SINGLE_READ_TURNS : 0);
+    return Py_MIN(status, 0);
+}
+TRANSPORT_JOB(read_ready, "datagram_received");
+
+/* Names, Unix paths and mistakes are for the socket module to make sense of. */
+static int
+send_through_python(Datagram *self, PyObject *data, PyObject *address)
+{
+    if (discard_result(call_method(STR(sendto), self->base.file, data, address)) == 0) {
+        return 1;
+    }
+    if (!PyErr_ExceptionMatches(PyExc_BlockingIOError)) {
+        return -1;
+    }
+    PyErr_Clear();
+    return 0;
+}
+
+/* Returns 1 if it was sent, 0 if the socket is full, or -1. */
+static int
+send_one(Datagram *self, PyObject *data, const Part *part, PyObject *address)
+{
+    Transport *transport = &self->base;
+    Address parsed;
+    const Address *target = &parsed;
+    int status = 1;
+    if (transport->peername != Py_None) {
+        parsed.length = 0;
+    } else if (address == self->last_sender && address != Py_None) {
+        target = &self->last_sender_address;
+    } else if (!address_parse(transport->family, address, &parsed)) {
+        target = NULL;
+        status = send_through_python(self, data, address);
+    }
+    if (target != NULL &&
+        sendto(transport_descriptor(transport), part->data, part->size, PLATFORM_SEND_FLAGS,
+               target->length == 0 ? NULL : &target->any, target->length) < 0) {
+        status = errno_means_wait() ? 0 : (PyErr_SetFromErrno(PyExc_OSError), -1);
+    }
+    transport->loop->stats.bytes_written += status > 0 ? part->size : 0;
+    return status;
+}
+
+static size_t
+counted_size(const Queued *queued)
+{
+    return (size_t)PyBytes_GET_SIZE(queued->data) + COUNTED_HEADER;
+}
+
+static Queued
+dequeue(Datagram *self)
+{
+    Queued first = *self->first;
+    PyMem_Free(self->first);
+    self->first = first.next;
+    self->queued_size -= counted_size(&first);
+    return first;
+}
+
+static void
+discard_buffer(Transport *transport)
+{
+    Datagram *self = (Datagram *)transport;
+    while (self->first != NULL) {
+        Queued queued = dequeue(self);
+        Py_DECREF(queued.data);
+        Py_DECREF(queued.address);
+    }
+}
+
+static int
+write_ready(Datagram *self, PyObject *unused)
+{
+    Transport *transport = &self->base;
+    int status = 1;
+    while (status > 0 && self->first != NULL) {
+        PyObject *data = Py_NewRef(self->first->data), *address = Py_NewRef(self->first->address);
+        Part part = {PyBytes_AS_STRING(data), (size_t)PyBytes_GET_SIZE(data), data};
+        status = send_one(self, data, &part, address);
+        if (status != 0 && self->first != NULL) {
+            Queued sent = dequeue(self);
+            Py_DECREF(sent.data);
+            Py_DECREF(sent.address);
+        }
+        Py_DECREF(data);
+        Py_DECREF(address);
+    }
+    if ((status < 0 && handle_error(transport, "Fatal write error on datagram transport") < 0) ||
+        (!transport->lost && flow_note_progress(transport) < 0)) {
+        return -1;
+    }
+    return self->first != NULL ? 0 : transport_note_drained(transport);
+}
+TRANSPORT_JOB(write_ready, "resume_writing");
+
+static int
+enqueue(Datagram *self, const Part *part, PyObject *address)
+{
+    if (self->first == NULL && transport_watch_writing(&self->base, true) < 0) {
+        return -1;
+    }
+    PyObject *data = PyBytes_FromStringAndSize(part->data, (Py_ssize_t)part->size);
+    Queued *queued = data == NULL ? NULL : PyMem_Malloc(sizeof(Queued));
+    if (queued == NULL) {
+        Py_XDECREF(data);
+        PyErr_NoMemory();
+        return -1;
+    }
+    *queued = (Queued){NULL, data, Py_NewRef(address)};
+    *(self->first == NULL ? &self->first : &self->last->next) = queued;
+    self->last = queued;
+    self->queued_size += counted_size(queued);
+    return flow_note_growth(&self->base);
+}
+
+static int
+send_or_enqueue(Datagram *self, PyObject *data, const Part *part, PyObject *address)
+{
+    if (!PYTHON_3_13 && part->size == 0) {
+        return 0;
+    }
+    if (self->remote != NULL) {
+        int allowed =
+            address == Py_None ? 1 : PyObject_RichCompareBool(address, self->remote, Py_EQ);
+        if (allowed == 0) {
+            PyErr_Format(PyExc_ValueError, "Invalid address: must be None or %S", self->remote);
+        }
+        if (allowed <= 0) {
+            return -1;
+        }
+        address = self->remote;
+    }
+    /* asyncio still sends from an unconnected endpoint between close() and connection_lost(). */
+    if (self->base.lost && (self->remote != NULL || self->base.released)) {
+        return transport_drop_write(&self->base, "socket.send() raised exception.");
+    }
+    int sent = self->first == NULL ? send_one(self, data, part, address) : 0;
+    if (sent < 0) {
+        return handle_error(&self->base, "Fatal write error on datagram transport");
+    }
+    return (sent || self->base.lost) ? 0 : enqueue(self, part, address);
+}
+
+static PyObject *
+Datagram_sendto(Datagram *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    static const Signature signature = {"sendto", {&STR(data), &STR(addr)}, 2, 1, 2};
+    PyObject *values[2];
+    Py_buffer view;
+    Part part;
+    if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
+        writing_check_type(values[0], "bytes-like") < 0 ||
+        part_from_object(values[0], &view, &part) < 0) {
+        return NULL;
+    }
+    int status = send_or_enqueue(self, values[0], &part, values[1] == NULL ? Py_None : values[1]);
+    PyBuffer_Release(&view);
+    return none_or_error(status);
+}
+LOCKED_KEYWORD_METHOD(Datagram_sendto)
+
+static size_t
+buffer_size(Transport *transport)
+{
+    return ((Datagram *)transport)->queued_size;
+}
+
+static const TransportOps datagram_ops = {
+    .read_job = &read_ready_job,
+    .write_job = &write_ready_job,
+    .high_water = DEFAULT_HIGH_WATER,
+    .buffer_size = buffer_size,
+    .discard_buffer = discard_buffer,
+    .update_reading = transport_update_reading,
+    .close = transport_close,
+    .abort = transport_abort,
+    .find_extra = transport_find_extra,
+};
+
+static PyObject *
+Loop_open_datagram(PyObject *loop, PyObject *args)
+{
+    PyObject *socket, *protocol, *remote, *waiter, *extra;
+    if (!PyArg_ParseTuple(args, "O!OOOO", state.socket, &socket, &protocol, &remote, &waiter,
+                          &extra)) {
+        return NULL;
+    }
+    Transport *transport = transport_new(DatagramType, &datagram_ops, (Loop *)loop, protocol, NULL);
+    if (transport == NULL) {
+        return NULL;
+    }
+    ((Datagram *)transport)->remote = Py_XNewRef(null_if_none(remote));
+    if (transport_adopt_socket(transport, socket, extra) < 0 ||
+        transport_start(transport, NULL, waiter) < 0) {
+        Py_CLEAR(transport);
+    }
+    return (PyObject *)transport;
+}
+
+PyMethodDef datagram_loop_methods[] = {
+    {"_open_datagram", Loop_open_datagram, METH_VARARGS, NULL},
+    {0},
+};
+
+static int
+Datagram_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(((Datagram *)self)->remote);
+    for (Queued *queued = ((Datagram *)self)->first; queued != NULL; queued = queued->next) {
+        Py_VISIT(queued->address);
+    }
+    return transport_traverse(self, visit, arg);
+}
+
+static int
+Datagram_clear(PyObject *self)
+{
+    Py_CLEAR(((Datagram *)self)->remote);
+    Py_CLEAR(((Datagram *)self)->last_sender);
+    return transport_clear(self);
+}
+
+int
+datagram_init_type(void)
+{
+    static PyMethodDef methods[] = {
+        {"sendto", AS_METHOD(Datagram_sendto_locked), METH_FASTCALL | METH_KEYWORDS,
+         "sendto($self, /, data, addr=None)\n--\n\n"},
+        {0},
+    };
+    PyObject *bases = PyTuple_Pack(2, state.FlowControlMixin, state.DatagramTransport);
+    if (bases == NULL) {
+        return -1;
+    }
+    DatagramType = transport_create_type(&(TransportKind){
+        .name = "aioev._core.DatagramTransport",
+        .size = sizeof(Datagram),
+        .bases = bases,
+        .methods = {transport_reading_methods, flow_methods, methods},
+        .traverse = Datagram_traverse,
+        .clear = Datagram_clear,
+    });
+    Py_DECREF(bases);
+    return DatagramType == NULL ? -1 : 0;
+}

@@ -1,0 +1,68 @@
+#include "io/deliver.h"
+
+#include "calls.h"
+#include "io/stream_reader.h"
+#include "io/tls/tls.h"
+
+int
+deliver_bytes(Transport *transport, const char *data, size_t size)
+{
+    PyObject *protocol = Py_NewRef(transport->protocol);
+    int status;
+    if (transport->delivery == DELIVER_TO_TLS) {
+        status = tls_receive(protocol, data, size);
+    } else if ((status = stream_reader_feed(protocol, data, size)) == 0) {
+        PyObject *bytes = PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
+        status =
+            bytes == NULL ? -1 : discard_result(call_method(STR(data_received), protocol, bytes));
+        Py_XDECREF(bytes);
+    }
+    Py_DECREF(protocol);
+    return Py_MIN(status, 0);
+}
+
+int
+deliver_get_buffer(Transport *transport, Py_ssize_t size_hint, Py_buffer *view)
+{
+    PyObject *hint = PyLong_FromSsize_t(size_hint);
+    PyObject *buffer = hint == NULL ? NULL : transport_call(transport, STR(get_buffer), hint);
+    Py_XDECREF(hint);
+    if (buffer == NULL) {
+        return -1;
+    }
+    Py_ssize_t length = PyObject_Size(buffer);
+    if (length == 0) {
+        PyErr_SetString(PyExc_RuntimeError, "get_buffer() returned an empty buffer");
+    }
+    int status = (length > 0 && PyArg_Parse(buffer, "w*:recv_into", view)) ? 0 : -1;
+    Py_DECREF(buffer);
+    return status;
+}
+
+int
+deliver_filled(Transport *transport, Py_buffer *view, Py_ssize_t size)
+{
+    PyBuffer_Release(view);
+    if (size <= 0) {
+        return 0;
+    }
+    PyObject *count = PyLong_FromSsize_t(size);
+    if (count == NULL) {
+        return -1;
+    }
+    int status = discard_result(transport_call(transport, STR(buffer_updated), count));
+    Py_DECREF(count);
+    return status;
+}
+
+int
+deliver_eof(Transport *transport)
+{
+    if (transport->delivery != DELIVER_TO_TLS) {
+        return result_is_true(transport_call(transport, STR(eof_received), NULL));
+    }
+    PyObject *above = Py_NewRef(transport->protocol);
+    int status = tls_note_eof(above);
+    Py_DECREF(above);
+    return status < 0 ? -1 : 1; /* TLS closes the transport when it has finished. */
+}

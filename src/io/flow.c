@@ -1,0 +1,112 @@
+#include "io/flow.h"
+
+#include "calls.h"
+
+static int
+tell_protocol(Transport *self, bool pause)
+{
+    Py_ssize_t size = (Py_ssize_t)self->ops->buffer_size(self);
+    bool crossed = pause ? size > self->high_water : size <= self->low_water;
+    if (self->writing_paused == pause || !crossed || self->protocol == Py_None) {
+        return 0;
+    }
+    self->writing_paused = pause;
+    PyObject *method = pause ? STR(pause_writing) : STR(resume_writing);
+    if (discard_result(transport_call(self, method, NULL)) == 0) {
+        return 0;
+    }
+    if (error_leaves_loop()) {
+        return -1;
+    }
+    PyObject *exception = PyErr_GetRaisedException();
+    int status = transport_report(
+        self, pause ? "protocol.pause_writing() failed" : "protocol.resume_writing() failed",
+        exception);
+    Py_DECREF(exception);
+    return status;
+}
+
+int
+flow_note_growth(Transport *transport)
+{
+    /* A layer of TLS above does this itself, once its whole write is down. */
+    return transport->delivery == DELIVER_TO_TLS ? 0 : tell_protocol(transport, true);
+}
+
+int
+flow_note_progress(Transport *transport) // NOLINT(misc-no-recursion): once per layer of TLS
+{
+    if (transport->delivery != DELIVER_TO_TLS) {
+        return tell_protocol(transport, false);
+    }
+    PyObject *above = Py_NewRef(transport->protocol);
+    int status;
+    WITH_OBJECT_LOCKED(above, status = flow_note_progress((Transport *)above));
+    Py_DECREF(above);
+    return status;
+}
+
+/* asyncio takes any number, infinity included. */
+static int
+read_limit(PyObject *object, double *limit)
+{
+    *limit = null_if_none(object) == NULL ? 0 : PyFloat_AsDouble(object);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+int
+flow_parse_limits(const char *method, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames,
+                  Py_ssize_t default_high, Py_ssize_t *high, Py_ssize_t *low)
+{
+    const Signature signature = {method, {&STR(high), &STR(low)}, 2, 0, 2};
+    PyObject *values[2];
+    double upper, lower;
+    if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
+        read_limit(values[0], &upper) < 0 || read_limit(values[1], &lower) < 0) {
+        return -1;
+    }
+    if (null_if_none(values[0]) == NULL) {
+        upper = null_if_none(values[1]) == NULL ? (double)default_high : 4 * lower;
+    }
+    if (null_if_none(values[1]) == NULL) {
+        lower = floor(upper / 4);
+    }
+    const double most = (double)(PY_SSIZE_T_MAX / 2);
+    Py_ssize_t new_high = (Py_ssize_t)fmin(fmax(upper, -most), most);
+    Py_ssize_t new_low = (Py_ssize_t)fmin(fmax(lower, -most), most);
+    if (!(upper >= lower && lower >= 0)) {
+        PyErr_Format(PyExc_ValueError, "high (%zd) must be >= low (%zd) must be >= 0", new_high,
+                     new_low);
+        return -1;
+    }
+    *high = new_high;
+    *low = new_low;
+    return 0;
+}
+
+static PyObject *
+Flow_set_limits(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    if (flow_parse_limits("set_write_buffer_limits", args, nargs, kwnames, self->ops->high_water,
+                          &self->high_water, &self->low_water) < 0) {
+        return NULL;
+    }
+    return none_or_error(flow_note_growth(self));
+}
+LOCKED_KEYWORD_METHOD(Flow_set_limits)
+
+static PyObject *
+Flow_get_size(Transport *self, PyObject *unused)
+{
+    return PyLong_FromSize_t(self->ops->buffer_size(self));
+}
+LOCKED_METHOD(Flow_get_size)
+
+/* get_write_buffer_limits() is asyncio's, which reads `_low_water` and `_high_water`. */
+PyMethodDef flow_methods[] = {
+    {"set_write_buffer_limits", AS_METHOD(Flow_set_limits_locked), METH_FASTCALL | METH_KEYWORDS,
+     "set_write_buffer_limits($self, /, high=None, low=None)\n--\n\n"},
+    {"get_write_buffer_size", Flow_get_size_locked, METH_NOARGS,
+     "get_write_buffer_size($self, /)\n--\n\n"},
+    {0},
+};

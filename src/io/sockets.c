@@ -1,0 +1,210 @@
+#include "io/sockets.h"
+
+#include "calls.h"
+#include "io/transport.h"
+#include "io/writing.h"
+#include "loop/watch.h"
+#include "task/future.h"
+
+static inline bool
+is_plain_socket(Loop *loop, PyObject *socket)
+{
+    return likely(Py_IS_TYPE(socket, (PyTypeObject *)state.socket) && !loop->debug);
+}
+
+static inline int
+check_count(Py_ssize_t nargs, Py_ssize_t least)
+{
+    if (unlikely(nargs < least)) {
+        PyErr_SetString(PyExc_TypeError, "too few arguments");
+        return -1;
+    }
+    return 0;
+}
+
+static PyObject *
+none_if_waiting(void)
+{
+    return errno_means_wait() ? Py_NewRef(Py_None) : PyErr_SetFromErrno(PyExc_OSError);
+}
+
+/* `args[0].method(*args[1:])`, or None if that would block. */
+static PyObject *
+attempt_method(Loop *loop, PyObject *method, PyObject *const *args, Py_ssize_t nargs)
+{
+    if (!is_plain_socket(loop, args[0]) &&
+        discard_result(call_method(STR(_check_socket), (PyObject *)loop, args[0])) < 0) {
+        return NULL;
+    }
+    PyObject *result = PyObject_VectorcallMethod(method, args, (size_t)nargs, NULL);
+    if (result == NULL && (PyErr_ExceptionMatches(PyExc_BlockingIOError) ||
+                           PyErr_ExceptionMatches(PyExc_InterruptedError))) {
+        PyErr_Clear();
+        return Py_NewRef(Py_None);
+    }
+    return result;
+}
+
+static PyObject *
+Loop_attempt(Loop *self, PyObject *const *args, Py_ssize_t nargs)
+{
+    return check_count(nargs, 2) < 0 ? NULL : attempt_method(self, args[0], args + 1, nargs - 1);
+}
+
+static PyObject *
+Loop_attempt_recv(Loop *self, PyObject *const *args, Py_ssize_t nargs)
+{
+    if (check_count(nargs, 2) < 0) {
+        return NULL;
+    }
+    int overflow;
+    long size = PyLong_CheckExact(args[1]) ? PyLong_AsLongAndOverflow(args[1], &overflow) : 0;
+    if (!is_plain_socket(self, args[0]) || size <= 0 || size > READ_SIZE) {
+        return attempt_method(self, STR(recv), args, nargs);
+    }
+    char *buffer = loop_scratch(self, SCRATCH_SOCKET_CALL);
+    if (buffer == NULL) {
+        return NULL;
+    }
+    ssize_t received = recv(socket_descriptor(args[0]), buffer, (size_t)size, MSG_DONTWAIT);
+    if (received < 0) {
+        return none_if_waiting();
+    }
+    self->stats.bytes_read += (uint64_t)received;
+    return PyBytes_FromStringAndSize(buffer, received);
+}
+
+static PyObject *
+Loop_attempt_recv_into(Loop *self, PyObject *const *args, Py_ssize_t nargs)
+{
+    if (check_count(nargs, 2) < 0) {
+        return NULL;
+    }
+    if (!is_plain_socket(self, args[0])) {
+        return attempt_method(self, STR(recv_into), args, nargs);
+    }
+    Py_buffer view;
+    if (!PyArg_Parse(args[1], "w*:recv_into", &view)) {
+        return NULL;
+    }
+    ssize_t received =
+        view.len == 0 ? 0
+                      : recv(socket_descriptor(args[0]), view.buf, (size_t)view.len, MSG_DONTWAIT);
+    PyObject *result = received < 0 ? none_if_waiting() : PyLong_FromSsize_t(received);
+    self->stats.bytes_read += (uint64_t)Py_MAX(received, 0);
+    PyBuffer_Release(&view);
+    return result;
+}
+
+static Py_ssize_t
+send_some(Loop *loop, PyObject *const *args, const Part *part)
+{
+    if (is_plain_socket(loop, args[0])) {
+        ssize_t sent =
+            send(socket_descriptor(args[0]), part->data, part->size, PLATFORM_SEND_FLAGS);
+        return sent >= 0 ? sent : discard_result(none_if_waiting());
+    }
+    PyObject *result = attempt_method(loop, STR(send), args, 2);
+    if (result == NULL) {
+        return -1;
+    }
+    Py_ssize_t sent = result == Py_None ? 0 : PyLong_AsSsize_t(result);
+    Py_DECREF(result);
+    return PyErr_Occurred() ? -1 : Py_MAX(sent, 0);
+}
+
+/* Send what fits, and return a view of the rest; or None if all was sent. */
+static PyObject *
+Loop_attempt_send(Loop *self, PyObject *const *args, Py_ssize_t nargs)
+{
+    Py_buffer view;
+    Part part;
+    if (check_count(nargs, 2) < 0 || part_from_object(args[1], &view, &part) < 0) {
+        return NULL;
+    }
+    Py_ssize_t sent = send_some(self, args, &part);
+    PyBuffer_Release(&view);
+    self->stats.bytes_written += (uint64_t)Py_MAX(sent, 0);
+    if (sent < 0 || (size_t)sent >= part.size) {
+        return none_or_error((int)Py_MIN(sent, 0));
+    }
+    PyObject *rest = PyMemoryView_FromObject(args[1]);
+    if (rest != NULL) {
+        Py_SETREF(rest, PyObject_CallMethod(rest, "cast", "s", "B"));
+    }
+    if (rest != NULL) {
+        Py_SETREF(rest, PySequence_GetSlice(rest, sent, PY_SSIZE_T_MAX));
+    }
+    return rest;
+}
+
+static int
+run_socket_ready(Loop *loop, PyObject *future, PyObject *unused)
+{
+    return future_resolve(future, Py_None);
+}
+
+static const Job socket_ready_job = {.run = run_socket_ready, .kind = JOB_INTERNAL, .once = true};
+
+/* A socket object never reopens, so one that the poller has met is still the same open file. */
+static int
+introduce(Loop *loop, PyObject *socket)
+{
+    PyObject *reference = NULL;
+    int fd;
+    if (likely(Py_IS_TYPE(socket, (PyTypeObject *)state.socket))) {
+        reference = PyWeakref_NewRef(socket, NULL);
+        if (reference == NULL) {
+            return -1;
+        }
+        fd = socket_descriptor(socket);
+        if (likely(poller_knows(loop, fd, reference))) {
+            Py_DECREF(reference);
+            return fd;
+        }
+    } else if ((fd = PyObject_AsFileDescriptor(socket)) < 0) {
+        return -1;
+    }
+    PyObject *number = PyLong_FromLong(fd);
+    bool usable = number != NULL && watch_check_no_transport(loop, fd, number) == 0 &&
+                  poller_check(loop, fd) == 0;
+    Py_XDECREF(number);
+    if (!usable) {
+        Py_XDECREF(reference);
+        return -1;
+    }
+    return poller_introduce(loop, fd, reference) < 0 ? -1 : fd;
+}
+
+static PyObject *
+wait_until_ready(Loop *loop, PyObject *socket, Side side)
+{
+    PyObject *future = future_create(loop);
+    int fd = future == NULL ? -1 : introduce(loop, socket);
+    if (fd < 0 || watch_set(loop, fd, side, &socket_ready_job, future, NULL) < 0) {
+        Py_CLEAR(future);
+    }
+    return future;
+}
+
+static PyObject *
+Loop_readable(PyObject *self, PyObject *socket)
+{
+    return wait_until_ready((Loop *)self, socket, SIDE_READ);
+}
+
+static PyObject *
+Loop_writable(PyObject *self, PyObject *socket)
+{
+    return wait_until_ready((Loop *)self, socket, SIDE_WRITE);
+}
+
+PyMethodDef sockets_loop_methods[] = {
+    {"_attempt", AS_METHOD(Loop_attempt), METH_FASTCALL, NULL},
+    {"_attempt_recv", AS_METHOD(Loop_attempt_recv), METH_FASTCALL, NULL},
+    {"_attempt_recv_into", AS_METHOD(Loop_attempt_recv_into), METH_FASTCALL, NULL},
+    {"_attempt_send", AS_METHOD(Loop_attempt_send), METH_FASTCALL, NULL},
+    {"_readable", Loop_readable, METH_O, NULL},
+    {"_writable", Loop_writable, METH_O, NULL},
+    {0},
+};

@@ -1,0 +1,10 @@
+/* What the loop's sock_*() coroutines are made of: attempts that never block, and waits.
+ *
+ * The system call is made by the waiting task, after the wait. So a cancelled call has taken
+ * nothing from the socket. */
+#pragma once
+
+#include "state.h"
+
+/* Methods of LoopCore. */
+extern PyMethodDef sockets_loop_methods[];

@@ -1,0 +1,119 @@
+/* The TLS transport's way down: from plain text to the transport below. */
+#include "io/tls/layer.h"
+
+#include "io/flow.h"
+
+enum {
+    RECORD_OVERHEAD = 128,
+    /* A large write goes down in pieces of about this size, while they are in the cache. */
+    OUTPUT_PIECE = 112 * 1024,
+};
+
+static int
+send_output(Tls *self)
+{
+    ByteQueue output = self->session.buffers.output;
+    if (output.memory == NULL) {
+        return 0;
+    }
+    self->session.buffers.output = (ByteQueue){0};
+    Part part = {output.memory, output.end, NULL};
+    int status;
+    CALL_BELOW(self, status, below->lost ? 0 : below->ops->write(below, &part, 1, "write"));
+    byte_queue_free(&output);
+    return status;
+}
+
+/* Returns how many of the bytes were encrypted, or -1. */
+static Py_ssize_t
+encrypt_bytes(Tls *self, const char *data, size_t size)
+{
+    ByteQueue *output = &self->session.buffers.output;
+    size_t done = 0;
+    while (done < size && self->phase != FINISHED) {
+        size_t ahead = Py_MIN(size - done, OUTPUT_PIECE), record = Py_MIN(ahead, RECORD_SIZE);
+        if (output->capacity - output->end < record + RECORD_OVERHEAD &&
+            !byte_queue_reserve(output, ahead + (RECORD_OVERHEAD * (1 + (ahead / RECORD_SIZE))))) {
+            PyErr_NoMemory();
+            return -1;
+        }
+        Py_ssize_t count = tls_session_write(&self->session, data + done, record);
+        if (count == TLS_AGAIN) {
+            break;
+        }
+        if (count < 0 || (output->end >= OUTPUT_PIECE && send_output(self) < 0)) {
+            return -1;
+        }
+        done += (size_t)count;
+    }
+    return (Py_ssize_t)done;
+}
+
+/* Small parts share a record. Returns how many bytes were encrypted, or -1. */
+static Py_ssize_t
+encrypt_parts(Tls *self, const Part *parts, size_t count)
+{
+    char joined[RECORD_SIZE];
+    Py_ssize_t total = 0;
+    for (size_t next = 0; next < count;) {
+        Part part = parts[next++];
+        if (next < count && part.size + parts[next].size <= sizeof joined) {
+            part.data = memcpy(joined, part.data, part.size);
+            for (; next < count && part.size + parts[next].size <= sizeof joined; next++) {
+                memcpy(joined + part.size, parts[next].data, parts[next].size);
+                part.size += parts[next].size;
+            }
+        }
+        Py_ssize_t done = encrypt_bytes(self, part.data, part.size);
+        if (done < 0) {
+            return -1;
+        }
+        total += done;
+        if ((size_t)done < part.size) {
+            break;
+        }
+    }
+    return total;
+}
+
+static int
+encrypt_or_queue(Tls *self, const Part *parts, size_t count)
+{
+    bool must_wait = self->session.is_busy || self->backlog.size > 0 || self->phase < OPEN;
+    Py_ssize_t done = must_wait ? 0 : encrypt_parts(self, parts, count);
+    if (done < 0 || self->phase == FINISHED) {
+        return done < 0 ? -1 : 0;
+    }
+    return write_queue_append(&self->backlog, parts, count, (size_t)done);
+}
+
+int
+tls_flush(Tls *self)
+{
+    if (self->session.is_busy) {
+        return 0;
+    }
+    if (likely(self->backlog.size == 0)) {
+        return send_output(self);
+    }
+    WriteQueue backlog = self->backlog;
+    self->backlog = (WriteQueue){0};
+    int status = encrypt_or_queue(self, backlog.parts + backlog.head, backlog.end - backlog.head);
+    write_queue_clear(&backlog);
+    return (status < 0 || send_output(self) < 0) ? -1 : flow_note_progress(&self->base);
+}
+
+int
+tls_write(Transport *transport, const Part *parts, size_t count, const char *method)
+{
+    Tls *self = (Tls *)transport;
+    if (unlikely(self->phase > OPEN)) {
+        return parts_size(parts, count) == 0
+                   ? 0
+                   : transport_drop_write(transport, "SSL connection is closed");
+    }
+    if (encrypt_or_queue(self, parts, count) < 0 || tls_flush(self) < 0) {
+        return transport_fail(transport, "Fatal error on SSL protocol");
+    }
+    return flow_note_growth(transport);
+}

@@ -1,0 +1,201 @@
+/* The TLS transport as a Python object. */
+#include "io/tls/tls.h"
+
+#include "calls.h"
+#include "io/flow.h"
+#include "io/stream.h"
+#include "io/tls/layer.h"
+#include "io/transport_type.h"
+#include "io/writing.h"
+
+enum { WRITE_HIGH_WATER = 512 * 1024, READ_HIGH_WATER = 256 * 1024 };
+
+PyTypeObject *TlsType;
+
+static size_t
+tls_buffer_size(Transport *transport)
+{
+    Tls *self = (Tls *)transport;
+    size_t size;
+    CALL_BELOW(self, size, below->ops->buffer_size(below));
+    return size + self->backlog.size;
+}
+
+static void
+tls_discard_buffer(Transport *transport)
+{
+    write_queue_clear(&((Tls *)transport)->backlog);
+}
+
+static int
+tls_find_extra(Transport *transport, PyObject *name, PyObject **value)
+{
+    int found = transport_find_extra(transport, name, value);
+    if (found == 0) {
+        CALL_BELOW((Tls *)transport, found, below->ops->find_extra(below, name, value));
+    }
+    return found;
+}
+
+static const TransportOps tls_ops = {
+    .high_water = WRITE_HIGH_WATER,
+    .write = tls_write,
+    .buffer_size = tls_buffer_size,
+    .discard_buffer = tls_discard_buffer,
+    .update_reading = tls_update_reading,
+    .close = tls_close,
+    .abort = tls_abort,
+    .find_extra = tls_find_extra,
+};
+
+static PyObject *
+Loop_open_tls(PyObject *loop, PyObject *args)
+{
+    PyObject *below, *protocol, *waiter, *context, *ssl_object, *incoming, *outgoing, *received;
+    PyObject *handshake_timeout, *shutdown_timeout;
+    int announces;
+    if (!PyArg_ParseTuple(args, "OOOpSOOOOOO", &below, &protocol, &waiter, &announces, &received,
+                          &context, &ssl_object, &incoming, &outgoing, &handshake_timeout,
+                          &shutdown_timeout)) {
+        return NULL;
+    }
+    if (!Py_IS_TYPE(below, StreamType) && !Py_IS_TYPE(below, TlsType)) {
+        return PyErr_Format(PyExc_TypeError, "transport %R is not supported by start_tls()", below);
+    }
+    Transport *lower = (Transport *)below;
+    /* It shares that context, or the layers would take turns in two. */
+    PyObject *variables = Py_XNewRef(lower->context);
+    Tls *self = (Tls *)transport_new(TlsType, &tls_ops, lower->loop, protocol, variables);
+    Py_XDECREF(variables);
+    if (self == NULL) {
+        return NULL;
+    }
+    self->waiter = Py_XNewRef(null_if_none(waiter));
+    self->announces = announces;
+    self->handshake_timeout = Py_NewRef(handshake_timeout);
+    self->shutdown_timeout = Py_NewRef(shutdown_timeout);
+    self->read_high_water = READ_HIGH_WATER;
+    self->read_low_water = READ_HIGH_WATER / 4;
+    self->base.extra = Py_BuildValue("{OO}", STR(sslcontext), context);
+    int status = -1;
+    if (!byte_queue_append(&self->session.buffers.held_input, PyBytes_AS_STRING(received),
+                           (size_t)PyBytes_GET_SIZE(received))) {
+        PyErr_NoMemory();
+    } else if (self->base.extra != NULL &&
+               tls_session_init(&self->session, ssl_object, incoming, outgoing) == 0) {
+        WITH_OBJECT_LOCKED(below, status = tls_start(self, lower));
+    }
+    if (status < 0) {
+        Py_CLEAR(self);
+    }
+    return (PyObject *)self;
+}
+
+PyMethodDef tls_loop_methods[] = {
+    {"_open_tls", Loop_open_tls, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyObject *
+Tls_is_closing(Tls *self, PyObject *unused)
+{
+    PyObject *below = Py_XNewRef(self->base.closing ? NULL : self->below);
+    PyObject *closing = below == NULL ? Py_NewRef(Py_True) : call_method(STR(is_closing), below);
+    Py_XDECREF(below);
+    return closing;
+}
+LOCKED_METHOD(Tls_is_closing)
+
+static PyObject *
+Tls_can_write_eof(PyObject *self, PyObject *unused)
+{
+    return Py_NewRef(Py_False);
+}
+
+static PyObject *
+Tls_on_timeout(Tls *self, PyObject *unused)
+{
+    return none_or_error(tls_time_out(self));
+}
+LOCKED_METHOD(Tls_on_timeout)
+
+static PyObject *
+Tls_set_read_limits(Tls *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    if (flow_parse_limits("set_read_buffer_limits", args, nargs, kwnames, READ_HIGH_WATER,
+                          &self->read_high_water, &self->read_low_water) < 0) {
+        return NULL;
+    }
+    return none_or_error(tls_limit_input(self));
+}
+LOCKED_KEYWORD_METHOD(Tls_set_read_limits)
+
+static PyObject *
+Tls_get_read_limits(Tls *self, PyObject *unused)
+{
+    return Py_BuildValue("nn", self->read_low_water, self->read_high_water);
+}
+LOCKED_METHOD(Tls_get_read_limits)
+
+static PyObject *
+Tls_get_read_size(Tls *self, PyObject *unused)
+{
+    return PyLong_FromSize_t(tls_buffers_input_size(&self->session.buffers));
+}
+LOCKED_METHOD(Tls_get_read_size)
+
+/* write_eof() is the base class's, which raises NotImplementedError as asyncio's TLS does. */
+static PyMethodDef tls_methods[] = {
+    {"is_closing", Tls_is_closing_locked, METH_NOARGS, "is_closing($self, /)\n--\n\n"},
+    {"can_write_eof", Tls_can_write_eof, METH_NOARGS, "can_write_eof($self, /)\n--\n\n"},
+    {"set_read_buffer_limits", AS_METHOD(Tls_set_read_limits_locked), METH_FASTCALL | METH_KEYWORDS,
+     "set_read_buffer_limits($self, /, high=None, low=None)\n--\n\n"},
+    {"get_read_buffer_limits", Tls_get_read_limits_locked, METH_NOARGS,
+     "get_read_buffer_limits($self, /)\n--\n\n"},
+    {"get_read_buffer_size", Tls_get_read_size_locked, METH_NOARGS,
+     "get_read_buffer_size($self, /)\n--\n\n"},
+    {"_on_timeout", Tls_on_timeout_locked, METH_NOARGS, NULL},
+    {0},
+};
+
+static int
+Tls_traverse(PyObject *object, visitproc visit, void *arg)
+{
+    Tls *self = (Tls *)object;
+    Py_VISIT(self->below);
+    Py_VISIT(self->waiter);
+    Py_VISIT(self->timer);
+    Py_VISIT(self->handshake_timeout);
+    Py_VISIT(self->shutdown_timeout);
+    int status = tls_session_traverse(&self->session, visit, arg);
+    return status != 0 ? status : transport_traverse(object, visit, arg);
+}
+
+static int
+Tls_clear(PyObject *object)
+{
+    Tls *self = (Tls *)object;
+    self->phase = FINISHED;
+    Py_CLEAR(self->below);
+    Py_CLEAR(self->waiter);
+    Py_CLEAR(self->timer);
+    Py_CLEAR(self->handshake_timeout);
+    Py_CLEAR(self->shutdown_timeout);
+    tls_session_clear(&self->session);
+    return transport_clear(object);
+}
+
+int
+tls_init_type(void)
+{
+    TlsType = transport_create_type(&(TransportKind){
+        .name = "aioev._core.TlsTransport",
+        .size = sizeof(Tls),
+        .bases = state.FlowControlMixin,
+        .methods = {transport_reading_methods, flow_methods, writing_methods, tls_methods},
+        .sendfile_mode = "FALLBACK", /* or the file would go out unencrypted */
+        .traverse = Tls_traverse,
+        .clear = Tls_clear,
+    });
+    return TlsType == NULL ? -1 : tls_session_init_module();
+}

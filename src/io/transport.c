@@ -1,0 +1,395 @@
+#include "io/transport.h"
+
+#include "calls.h"
+#include "io/address.h"
+#include "io/tls/tls.h"
+#include "loop/watch.h"
+#include "task/future.h"
+
+enum { QUIETLY_DROPPED_WRITES = 4 };
+
+int
+socket_descriptor(PyObject *socket)
+{
+    static PyCFunction fileno;
+    if (unlikely(fileno == NULL)) {
+        PyObject *method = _PyType_Lookup((PyTypeObject *)state.raw_socket, STR(fileno));
+        fileno = ((PyMethodDescrObject *)method)->d_method->ml_meth;
+    }
+    PyObject *number = fileno(socket, NULL);
+    if (unlikely(number == NULL)) {
+        PyErr_Clear(); /* No memory for an int: the call that follows fails, and says so. */
+        return -1;
+    }
+    int fd = (int)PyLong_AsLong(number);
+    Py_DECREF(number);
+    return fd;
+}
+
+int
+transport_set_protocol(Transport *self, PyObject *protocol)
+{
+    int is_buffered = PyObject_IsInstance(protocol, state.BufferedProtocol);
+    if (is_buffered < 0) {
+        return -1;
+    }
+    self->delivery = is_buffered ? DELIVER_INTO_BUFFER : DELIVER_BYTES;
+    Py_SETREF(self->protocol, Py_NewRef(protocol));
+    return 0;
+}
+
+Transport *
+transport_new(PyTypeObject *type, const TransportOps *ops, Loop *loop, PyObject *protocol,
+              PyObject *context)
+{
+    Transport *self = (Transport *)PyType_GenericAlloc(type, 0);
+    if (self == NULL) {
+        return NULL;
+    }
+    self->ops = ops;
+    self->loop = (Loop *)Py_NewRef(loop);
+    self->protocol = Py_NewRef(Py_None);
+    self->fd = -1;
+    self->high_water = ops->high_water;
+    self->low_water = ops->high_water / 4;
+    self->context = null_if_none(context) ? Py_NewRef(context) : PyContext_CopyCurrent();
+    if (self->context == NULL || transport_set_protocol(self, protocol) < 0) {
+        Py_CLEAR(self);
+    }
+    return self;
+}
+
+int
+transport_adopt_socket(Transport *self, PyObject *socket, PyObject *extra)
+{
+    int fd = socket_descriptor(socket);
+    if (watch_check_no_transport(self->loop, fd, socket) < 0 || poller_check(self->loop, fd) < 0) {
+        return -1;
+    }
+    Address address = {0};
+    self->sockname = address_of(fd, getsockname, &address);
+    self->family = address.any.sa_family;
+    self->peername = self->sockname == NULL ? NULL : address_of(fd, getpeername, &address);
+    if (self->peername == NULL) {
+        return -1;
+    }
+    self->extra = PyDict_Check(extra) ? Py_NewRef(extra) : NULL;
+    self->file = Py_NewRef(socket);
+    self->fd = fd;
+    return 0;
+}
+
+PyObject *
+transport_socket(Transport *self)
+{
+    if (self->file != NULL) {
+        return Py_NewRef(self->file);
+    }
+    /* Once released, there is only a closed socket of the same kind to offer. */
+    bool released = self->released;
+    PyObject *socket =
+        PyObject_CallFunction(state.socket, released ? "iii" : "iiii", self->family,
+                              SOCK_STREAM | PLATFORM_SOCK_NONBLOCK, self->ip_protocol, self->fd);
+    if (socket == NULL) {
+        return NULL;
+    }
+    bool overtaken = self->file != NULL || self->released != released; /* by another thread */
+    if (released || overtaken) {
+        if (discard_result(PyObject_CallMethod(socket, released ? "close" : "detach", NULL)) < 0) {
+            Py_CLEAR(socket);
+            return NULL;
+        }
+    }
+    if (self->file == NULL) {
+        self->file = Py_NewRef(socket);
+    }
+    Py_DECREF(socket);
+    return Py_NewRef(self->file);
+}
+
+int
+transport_schedule(Transport *self, const Job *job, PyObject *arg)
+{
+    if (loop_check_open(self->loop) < 0) {
+        return -1;
+    }
+    return loop_push(self->loop, job, (PyObject *)self, arg, self->context);
+}
+
+/* From 3.13, a server keeps a set of its transports; before, only their number. */
+static int
+tell_server(Transport *self, PyObject *server, PyObject *method)
+{
+    PyObject *args[] = {server, (PyObject *)self};
+    return discard_result(PyObject_VectorcallMethod(method, args, PYTHON_3_13 ? 2 : 1, NULL));
+}
+
+static int
+announce(Transport *self)
+{
+    if (self->delivery == DELIVER_TO_TLS || self->protocol == Py_None) {
+        return 0;
+    }
+    PyObject *protocol = Py_NewRef(self->protocol), *transport = (PyObject *)self;
+    PyObject *method = PyObject_GetAttr(protocol, STR(connection_made));
+    int status = method == NULL ? -1 : discard_result(call_function(method, transport));
+    if (status < 0 && method != NULL) {
+        status = handle_report_failure(self->loop, method, &transport, 1, NULL);
+    }
+    Py_XDECREF(method);
+    Py_DECREF(protocol);
+    return status;
+}
+
+static int
+start(Transport *self, PyObject *waiter)
+{
+    PyObject *exception = announce(self) < 0 ? PyErr_GetRaisedException() : NULL;
+    if (transport_update_reading(self) < 0) {
+        transport_fail(self, "Fatal error on transport");
+    }
+    if (waiter != NULL && !PyErr_Occurred()) {
+        future_resolve(waiter, Py_None);
+    }
+    return error_restore(exception);
+}
+TRANSPORT_JOB(start, "connection_made");
+
+int
+transport_start(Transport *self, PyObject *server, PyObject *waiter)
+{
+    int status = poller_introduce(self->loop, self->fd, NULL);
+    if (status == 0 && null_if_none(server) != NULL) {
+        status = tell_server(self, server, STR(_attach));
+        self->server = status == 0 ? Py_NewRef(server) : NULL;
+    }
+    if (status < 0 || transport_schedule(self, &start_job, null_if_none(waiter)) < 0) {
+        PyObject *exception = PyErr_GetRaisedException();
+        if (self->file != NULL) {
+            Py_CLEAR(self->file);
+            self->fd = -1;
+        }
+        transport_release(self);
+        return error_restore(exception);
+    }
+    poller_claim(self->loop, self->fd, (PyObject *)self);
+    return 0;
+}
+
+int
+transport_stop_reading(Transport *self)
+{
+    self->is_watching = false;
+    return Py_MIN(0, watch_remove(self->loop, self->fd, SIDE_READ, (PyObject *)self));
+}
+
+int
+transport_update_reading(Transport *self)
+{
+    if (self->reading_paused || self->closing) {
+        return transport_stop_reading(self);
+    }
+    self->is_watching = true;
+    return watch_set(self->loop, self->fd, SIDE_READ, self->ops->read_job, (PyObject *)self,
+                     self->context);
+}
+
+int
+transport_pause_reading(Transport *self, bool paused)
+{
+    if (self->closing || self->reading_paused == paused) {
+        return 0;
+    }
+    self->reading_paused = paused;
+    if (self->ops->update_reading(self) < 0) {
+        return -1;
+    }
+    return transport_log(self, paused ? "%r pauses reading" : "%r resumes reading");
+}
+
+int
+transport_watch_writing(Transport *self, bool on)
+{
+    if (on) {
+        return watch_set(self->loop, self->fd, SIDE_WRITE, self->ops->write_job, (PyObject *)self,
+                         self->context);
+    }
+    return Py_MIN(0, watch_remove(self->loop, self->fd, SIDE_WRITE, (PyObject *)self));
+}
+
+static int
+close_descriptor(Transport *self)
+{
+    if (self->file != NULL) {
+        return discard_result(call_method(STR(close), self->file));
+    }
+    if (self->fd >= 0) {
+        close(self->fd);
+    }
+    return 0;
+}
+
+int
+transport_release(Transport *self)
+{
+    if (self->released) {
+        return 0;
+    }
+    self->closing = self->lost = self->released = true;
+    poller_unclaim(self->loop, self->fd, (PyObject *)self);
+    int status = close_descriptor(self);
+    PyObject *exception = status < 0 ? PyErr_GetRaisedException() : NULL;
+    self->delivery = DELIVER_BYTES;
+    Py_SETREF(self->protocol, Py_NewRef(Py_None));
+    Py_CLEAR(self->context);
+    PyObject *server = self->server;
+    self->server = NULL;
+    status = server == NULL ? 0 : tell_server(self, server, STR(_detach));
+    Py_XDECREF(server);
+    if (status == 0 && self->ops->after_release != NULL) {
+        self->ops->after_release(self);
+    }
+    return error_restore(exception);
+}
+
+static int
+finish(Transport *self, PyObject *reason)
+{
+    if (self->released) {
+        return 0;
+    }
+    int status = 0;
+    if (self->delivery == DELIVER_TO_TLS) {
+        status = tls_note_lost(self->protocol, reason);
+    } else if (self->protocol != Py_None) {
+        status = discard_result(
+            transport_call(self, STR(connection_lost), reason == NULL ? Py_None : reason));
+    }
+    PyObject *exception = status < 0 ? PyErr_GetRaisedException() : NULL;
+    transport_release(self);
+    return error_restore(exception);
+}
+TRANSPORT_JOB(finish, "connection_lost");
+
+int
+transport_schedule_loss(Transport *self, PyObject *reason)
+{
+    if (transport_schedule(self, &finish_job, reason) < 0) {
+        return -1;
+    }
+    self->lost = true;
+    return 0;
+}
+
+static int
+begin_closing(Transport *self)
+{
+    self->closing = true;
+    poller_unclaim(self->loop, self->fd, (PyObject *)self);
+    return transport_stop_reading(self);
+}
+
+int
+transport_close(Transport *self)
+{
+    if (self->closing) {
+        return 0;
+    }
+    if (begin_closing(self) < 0) {
+        return -1;
+    }
+    return self->ops->buffer_size(self) > 0 ? 0 : transport_abort(self, NULL);
+}
+
+int
+transport_abort(Transport *self, PyObject *exception)
+{
+    if (self->lost) {
+        return 0;
+    }
+    self->ops->discard_buffer(self);
+    if (begin_closing(self) < 0 || transport_watch_writing(self, false) < 0) {
+        return -1;
+    }
+    return transport_schedule_loss(self, exception);
+}
+
+int
+transport_note_drained(Transport *self)
+{
+    if (transport_watch_writing(self, false) < 0) {
+        return -1;
+    }
+    if (!self->closing || self->lost) {
+        return 0;
+    }
+    self->lost = true;
+    return finish(self, NULL);
+}
+
+int
+transport_report(Transport *self, const char *message, PyObject *exception)
+{
+    PyObject *protocol = Py_NewRef(self->protocol);
+    PyObject *context = Py_BuildValue("{sssOsOsO}", "message", message, "exception", exception,
+                                      "transport", self, "protocol", protocol);
+    Py_DECREF(protocol);
+    if (context == NULL) {
+        return -1;
+    }
+    int status =
+        discard_result(call_method(STR(call_exception_handler), (PyObject *)self->loop, context));
+    Py_DECREF(context);
+    return status;
+}
+
+static int
+log_failure(Transport *self, const char *message, PyObject *exception)
+{
+    PyObject *debug = PyObject_GetAttrString(state.logger, "debug");
+    PyObject *args = debug == NULL ? NULL : Py_BuildValue("sOs", "%r: %s", self, message);
+    PyObject *keywords = args == NULL ? NULL : Py_BuildValue("{sO}", "exc_info", exception);
+    int status = keywords == NULL ? -1 : discard_result(PyObject_Call(debug, args, keywords));
+    Py_XDECREF(keywords);
+    Py_XDECREF(args);
+    Py_XDECREF(debug);
+    return status;
+}
+
+int
+transport_fail(Transport *self, const char *message)
+{
+    if (error_leaves_loop()) {
+        return -1;
+    }
+    PyObject *exception = PyErr_GetRaisedException();
+    int status = 0;
+    if (!PyErr_GivenExceptionMatches(exception, PyExc_OSError)) {
+        status = transport_report(self, message, exception);
+    } else if (self->loop->debug) {
+        status = log_failure(self, message, exception);
+    }
+    PyObject *report_failure = status < 0 ? PyErr_GetRaisedException() : NULL;
+    self->ops->abort(self, exception);
+    Py_DECREF(exception);
+    return error_restore(report_failure);
+}
+
+int
+transport_drop_write(Transport *self, const char *warning)
+{
+    if (self->dropped_writes < QUIETLY_DROPPED_WRITES) {
+        self->dropped_writes++;
+        return 0;
+    }
+    return discard_result(PyObject_CallMethod(state.logger, "warning", "s", warning));
+}
+
+int
+transport_log(Transport *self, const char *format)
+{
+    if (likely(!self->loop->debug)) {
+        return 0;
+    }
+    return discard_result(PyObject_CallMethod(state.logger, "debug", "sO", format, self));
+}

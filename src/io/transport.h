@@ -1,0 +1,164 @@
+/* What all transports share: a protocol, a descriptor, and the way from open to lost.
+ *
+ * The caller holds a reference to the transport and its critical section. Any function that can
+ * fail may have run Python code, so the caller looks at the transport's state afresh. */
+#pragma once
+
+#include "io/write_queue.h"
+#include "loop/loop.h"
+
+typedef struct Transport Transport;
+
+typedef struct {
+    const Job *read_job;
+    const Job *write_job;
+    Py_ssize_t high_water; /* the default */
+    /* write() and writelines(), after their arguments are read. */
+    int (*write)(Transport *self, const Part *parts, size_t count, const char *method);
+    size_t (*buffer_size)(Transport *self);
+    void (*discard_buffer)(Transport *self);
+    int (*update_reading)(Transport *self); /* after `reading_paused` has changed */
+    int (*close)(Transport *self);
+    int (*abort)(Transport *self, PyObject *exception);
+    int (*find_extra)(Transport *self, PyObject *name, PyObject **value);
+    int (*after_release)(Transport *self); /* may be NULL */
+} TransportOps;
+
+typedef enum {
+    DELIVER_BYTES,       /* data_received() */
+    DELIVER_INTO_BUFFER, /* get_buffer() and buffer_updated() */
+    DELIVER_TO_TLS,      /* `protocol` is the TLS transport above this one */
+} Delivery;
+
+enum { TRANSPORT_BASE_SLOTS = 5, DEFAULT_HIGH_WATER = 64 * 1024 };
+
+struct Transport {
+    PyObject_HEAD
+    PyObject *base_slots[TRANSPORT_BASE_SLOTS];
+    const TransportOps *ops;
+    Loop *loop;
+    PyObject *protocol; /* None once released */
+    PyObject *context;  /* of its callbacks */
+    PyObject *server;   /* that accepted it, or NULL */
+    PyObject *file;     /* the socket or pipe; for an accepted connection, NULL until asked for */
+    PyObject *extra;    /* for get_extra_info(), besides these two; NULL until needed */
+    PyObject *sockname, *peername;
+    PyObject *dict, *weak_references;
+    Py_ssize_t high_water, low_water;
+    int fd;          /* -1 for TLS, which has none of its own */
+    uint16_t family; /* AF_UNSPEC if it is no socket */
+    uint16_t ip_protocol;
+    uint8_t delivery;
+    uint8_t dropped_writes;
+    bool is_watching; /* for reading */
+    bool reading_paused;
+    bool writing_paused;
+    bool closing;
+    bool lost;     /* connection_lost() is on its way or has run; nothing more is sent */
+    bool released; /* it has run, and the descriptor is closed */
+};
+
+/* The most that one read takes. The loop has a buffer of that size for each use, shared by all
+ * its transports. An eager task can make a socket call while the first two are in use. */
+enum { READ_SIZE = 256 * 1024 };
+typedef enum { SCRATCH_RECEIVED, SCRATCH_DECRYPTED, SCRATCH_SOCKET_CALL, SCRATCH_COUNT } Scratch;
+
+static inline char *
+loop_scratch(Loop *loop, Scratch which)
+{
+    if (unlikely(loop->scratch == NULL)) {
+        loop->scratch = PyMem_RawMalloc((size_t)SCRATCH_COUNT * READ_SIZE);
+        if (loop->scratch == NULL) {
+            return (char *)PyErr_NoMemory();
+        }
+    }
+    return loop->scratch + ((size_t)which * READ_SIZE);
+}
+
+static inline bool
+errno_means_wait(void)
+{
+    return errno == EAGAIN || errno == EINTR;
+}
+
+/* Define `function##_job`, which runs `function(transport, arg)` in the critical section. */
+#define TRANSPORT_JOB(function, protocol_method)                                                   \
+    static int run_##function(Loop *loop, PyObject *target, PyObject *arg)                         \
+    {                                                                                              \
+        int status;                                                                                \
+        WITH_OBJECT_LOCKED(target, status = function((void *)target, arg));                        \
+        return status;                                                                             \
+    }                                                                                              \
+    static const Job function##_job = {run_##function, JOB_TRANSPORT, protocol_method, false}
+
+/* A transport with no descriptor yet. `context` may be NULL or None for a copy of the current. */
+Transport *transport_new(PyTypeObject *type, const TransportOps *ops, Loop *loop,
+                         PyObject *protocol, PyObject *context);
+
+/* Take over a Python socket. `extra` may be None. */
+int transport_adopt_socket(Transport *self, PyObject *socket, PyObject *extra);
+
+/* Register the descriptor and join `server`. In the next turn, call connection_made(), start
+ * reading and complete `waiter`. Those two may be NULL or None. On failure the caller still owns
+ * `file`, if there is one. */
+int transport_start(Transport *self, PyObject *server, PyObject *waiter);
+
+int transport_set_protocol(Transport *self, PyObject *protocol);
+
+/* The number of a Python socket, or -1 if it is closed. Runs no Python code. */
+int socket_descriptor(PyObject *socket);
+
+/* For a socket's system calls: -1 if the program has closed the socket object behind our back,
+ * since the number may by now be another connection's. */
+static inline int
+transport_descriptor(Transport *self)
+{
+    return self->file == NULL ? (self->released ? -1 : self->fd) : socket_descriptor(self->file);
+}
+
+/* The Python socket, created on first use. */
+PyObject *transport_socket(Transport *self);
+
+/* `protocol.method()` or `protocol.method(arg)`, keeping the protocol alive. */
+static inline PyObject *
+transport_call(Transport *self, PyObject *method, PyObject *arg)
+{
+    PyObject *args[] = {Py_NewRef(self->protocol), arg};
+    PyObject *result = PyObject_VectorcallMethod(method, args, arg == NULL ? 1 : 2, NULL);
+    Py_DECREF(args[0]);
+    return result;
+}
+
+/* Queue a job in the transport's context. */
+int transport_schedule(Transport *self, const Job *job, PyObject *arg);
+
+int transport_pause_reading(Transport *self, bool paused);
+
+/* Operations for transports that have a descriptor. */
+int transport_update_reading(Transport *self);
+int transport_stop_reading(Transport *self);
+int transport_watch_writing(Transport *self, bool on);
+int transport_close(Transport *self);
+int transport_abort(Transport *self, PyObject *exception);
+
+/* The buffer has just emptied: stop watching, and finish a close() that was waiting for that. */
+int transport_note_drained(Transport *self);
+
+/* In the next turn, call connection_lost() with `reason`, which may be NULL, and then release. */
+int transport_schedule_loss(Transport *self, PyObject *reason);
+
+/* Close the descriptor, drop the protocol and leave the server. */
+int transport_release(Transport *self);
+
+/* Pass a message and an exception to the loop's exception handler. */
+int transport_report(Transport *self, const char *message, PyObject *exception);
+
+/* Abort the transport with the raised exception, and report it unless it is an OSError.
+ * Returns -1 only for an exception that leaves the loop, or for a new one. */
+int transport_fail(Transport *self, const char *message);
+
+/* Count a write that comes too late; after a few, log `warning` each time. */
+int transport_drop_write(Transport *self, const char *warning);
+
+/* In debug mode, log `format` with the transport as its argument. */
+int transport_log(Transport *self, const char *format);

@@ -1,0 +1,107 @@
+#include "io/writing.h"
+
+#include "calls.h"
+
+enum { PARTS_ON_STACK = 16 };
+
+int
+writing_check_type(PyObject *data, const char *expected)
+{
+    if (PyBytes_Check(data) || PyByteArray_Check(data) || PyMemoryView_Check(data)) {
+        return 0;
+    }
+    PyErr_Format(PyExc_TypeError, "data argument must be a %s object, not '%s'", expected,
+                 _PyType_Name(Py_TYPE(data)));
+    return -1;
+}
+
+int
+part_from_object(PyObject *data, Py_buffer *view, Part *part)
+{
+    if (likely(PyBytes_CheckExact(data))) {
+        view->obj = NULL;
+        *part = (Part){PyBytes_AS_STRING(data), (size_t)PyBytes_GET_SIZE(data), data};
+        return 0;
+    }
+    if (PyObject_GetBuffer(data, view, PyBUF_SIMPLE) < 0) {
+        return -1;
+    }
+    PyObject *base = PyMemoryView_Check(data) ? PyMemoryView_GET_BASE(data) : NULL;
+    *part = (Part){view->buf, (size_t)view->len, (base && PyBytes_CheckExact(base)) ? base : NULL};
+    return 0;
+}
+
+static PyObject *
+Writing_write(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    static const Signature signature = {"write", {&STR(data)}, 1, 1, 1};
+    const char *expected = PYTHON_3_13 ? "bytes, bytearray, or memoryview" : "bytes-like";
+    PyObject *data;
+    Py_buffer view;
+    Part part;
+    if (parse_arguments(&signature, args, nargs, kwnames, &data) < 0 ||
+        writing_check_type(data, expected) < 0 || part_from_object(data, &view, &part) < 0) {
+        return NULL;
+    }
+    int status = self->ops->write(self, &part, 1, "write");
+    if (view.obj != NULL) {
+        PyBuffer_Release(&view);
+    }
+    return none_or_error(status);
+}
+LOCKED_KEYWORD_METHOD(Writing_write)
+
+static int
+write_items(Transport *self, PyObject *items, Py_buffer *views, Part *parts)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(items), held = 0;
+    while (held < count &&
+           part_from_object(PyTuple_GET_ITEM(items, held), &views[held], &parts[held]) == 0) {
+        held++;
+    }
+    int status = held < count ? -1 : self->ops->write(self, parts, (size_t)count, "writelines");
+    for (Py_ssize_t i = 0; i < held; i++) {
+        PyBuffer_Release(&views[i]);
+    }
+    return status;
+}
+
+static PyObject *
+Writing_writelines(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    static const Signature signature = {"writelines", {&STR(list_of_data)}, 1, 1, 1};
+    PyObject *items;
+    if (parse_arguments(&signature, args, nargs, kwnames, &items) < 0) {
+        return NULL;
+    }
+    items = PySequence_Tuple(items);
+    if (items == NULL) {
+        return NULL;
+    }
+    size_t count = (size_t)PyTuple_GET_SIZE(items);
+    int status = -1;
+    if (count <= PARTS_ON_STACK) {
+        Py_buffer views[PARTS_ON_STACK];
+        Part parts[PARTS_ON_STACK];
+        status = write_items(self, items, views, parts);
+    } else {
+        Py_buffer *views = PyMem_Malloc(count * (sizeof(Py_buffer) + sizeof(Part)));
+        if (views == NULL) {
+            PyErr_NoMemory();
+        } else {
+            status = write_items(self, items, views, (Part *)(views + count));
+        }
+        PyMem_Free(views);
+    }
+    Py_DECREF(items);
+    return none_or_error(status);
+}
+LOCKED_KEYWORD_METHOD(Writing_writelines)
+
+PyMethodDef writing_methods[] = {
+    {"write", AS_METHOD(Writing_write_locked), METH_FASTCALL | METH_KEYWORDS,
+     "write($self, /, data)\n--\n\n"},
+    {"writelines", AS_METHOD(Writing_writelines_locked), METH_FASTCALL | METH_KEYWORDS,
+     "writelines($self, /, list_of_data)\n--\n\n"},
+    {0},
+};
