@@ -1,6 +1,7 @@
 #include "loop/sites.h"
 
 #include "calls.h"
+#include "io/transport.h"
 #include "loop/handle.h"
 
 /* Limits for wrappers of wrappers, which may form a cycle, and for a chain of awaits. */
@@ -8,8 +9,9 @@ enum { MAX_WRAPPERS = 8, MAX_AWAITS = 64 };
 
 // clang-format off
 #define ATTRIBUTES(X)                                                                              \
-    X(__call__) X(__qualname__) X(__self__) X(__wrapped__) X(_callback) X(_coro) X(cr_await)       \
-    X(cr_code) X(cr_frame) X(func) X(get_protocol) X(gi_code) X(gi_frame) X(gi_yieldfrom)
+    X(__call__) X(__qualname__) X(__self__) X(__wrapped__) X(_callback) X(_coro) X(_protocol)      \
+    X(_read_ready) X(cr_await) X(cr_code) X(cr_frame) X(func) X(gi_code) X(gi_frame)               \
+    X(gi_yieldfrom)
 // clang-format on
 
 static struct {
@@ -227,12 +229,25 @@ sites_name_task(Sites *sites, PyObject *task, PyObject **coroutine)
 
 /* Callbacks */
 
+static PyObject *
+unwrap_method(PyObject *self, PyObject *function)
+{
+    /* Pipes use asyncio's own transport, whose reader calls the protocol. */
+    bool reads = PyFunction_Check(function) &&
+                 ((PyFunctionObject *)function)->func_name == attribute._read_ready;
+    PyObject *method = reads ? look_up(self, attribute._protocol) : NULL;
+    if (method != NULL) {
+        Py_SETREF(method, look_up(method, STR(data_received)));
+    }
+    return method != NULL ? method : Py_NewRef(function);
+}
+
 /* What a wrapper calls, or NULL. For a task's step or wake-up, that is the task. */
 static PyObject *
 unwrap(PyObject *callback)
 {
     if (PyMethod_Check(callback)) {
-        return Py_NewRef(PyMethod_GET_FUNCTION(callback));
+        return unwrap_method(PyMethod_GET_SELF(callback), PyMethod_GET_FUNCTION(callback));
     }
     if (PyFunction_Check(callback)) {
         bool has_attributes = ((PyFunctionObject *)callback)->func_dict != NULL;
@@ -305,21 +320,25 @@ protocol_method_name(Sites *sites, const char *text)
     return NULL;
 }
 
+/* The method of the user's protocol, above any layers of TLS, that a transport's job leads to. */
 static PyObject *
-protocol_method(Sites *sites, const Entry *entry)
+protocol_method(Transport *transport, PyObject *name)
 {
-    PyObject *name = protocol_method_name(sites, entry->job->name);
-    PyObject *protocol =
-        name == NULL ? NULL : if_any(call_method(attribute.get_protocol, entry->target));
-    if (protocol == NULL) {
-        return NULL;
+    PyObject *protocol, *method = NULL;
+    Delivery delivery;
+    Py_BEGIN_CRITICAL_SECTION(transport);
+    protocol = Py_NewRef(transport->protocol);
+    delivery = transport->delivery;
+    Py_END_CRITICAL_SECTION();
+    if (delivery == DELIVER_TO_TLS && protocol != Py_None) {
+        method = protocol_method((Transport *)protocol, name);
+    } else if (name == STR(data_received) && delivery == DELIVER_INTO_BUFFER) {
+        method = look_up(protocol, STR(buffer_updated));
+    } else if (name != NULL && (name != STR(resume_writing) || transport->writing_paused)) {
+        method = look_up(protocol, name);
     }
-    if (name == STR(data_received) &&
-        PyObject_TypeCheck(protocol, (PyTypeObject *)state.BufferedProtocol)) {
-        name = STR(buffer_updated);
-    }
-    Py_SETREF(protocol, look_up(protocol, name));
-    return protocol;
+    Py_DECREF(protocol);
+    return method;
 }
 
 Work
@@ -340,7 +359,8 @@ sites_name_entry(Sites *sites, const Entry *entry, PyObject **coroutine)
         callback = Py_NewRef(target);
         break;
     case JOB_TRANSPORT:
-        callback = protocol_method(sites, entry);
+        callback =
+            protocol_method((Transport *)target, protocol_method_name(sites, entry->job->name));
         break;
     case JOB_INTERNAL:
         break;

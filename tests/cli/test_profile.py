@@ -8,6 +8,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 import pytest
+import trustme
 
 from aioev.cli.findings import lag_percentile
 
@@ -132,6 +133,47 @@ def test_work_is_named_by_the_users_code(shell, setting):
         *("Stream.connection_made", "Stream.data_received", "(asyncio itself)"),
     }
     assert work["in_stock_task"]["steps"] == work["decorated"]["steps"] == 2
+
+
+def test_tls_datagrams_and_pipes_are_named_by_their_protocols(shell):
+    source = """
+    import asyncio, os, ssl
+
+    class Secure(asyncio.BufferedProtocol):
+        def connection_made(self, transport): transport.write(b"x")
+        def get_buffer(self, hint): return bytearray(10)
+        def buffer_updated(self, count): received.put_nowait(count)
+
+    class Datagram(asyncio.DatagramProtocol):
+        def datagram_received(self, data, address): received.put_nowait(data)
+
+    class Pipe(asyncio.Protocol):
+        def data_received(self, data): received.put_nowait(data)
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain("server.pem")
+        server = await loop.create_server(Secure, "127.0.0.1", 0, ssl=context)
+        address = server.sockets[0].getsockname()
+        await loop.create_connection(Secure, *address, ssl=ssl._create_unverified_context())
+        transport, _ = await loop.create_datagram_endpoint(Datagram, ("127.0.0.1", 0))
+        transport.sendto(b"x", transport.get_extra_info("sockname"))
+        reading, writing = os.pipe()
+        os.write(writing, b"x")
+        await loop.connect_read_pipe(Pipe, open(reading, "rb"))
+        for _ in range(4):
+            await received.get()
+
+    received = asyncio.Queue()
+    asyncio.run(main())
+    """
+    certificate = trustme.CA().issue_cert("localhost")
+    certificate.private_key_and_cert_chain_pem.write_to_path(shell.folder / "server.pem")
+    _, _, work = profile(shell, source)
+    assert {"Secure.buffer_updated", "Datagram.datagram_received", "Pipe.data_received"} <= set(
+        work
+    )
 
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came in 3.12")
