@@ -2,6 +2,7 @@
 #include "calls.h"
 #include "io/datagram.h"
 #include "io/listener.h"
+#include "io/pipe.h"
 #include "io/sockets.h"
 #include "io/stream.h"
 #include "io/stream_reader.h"
@@ -20,6 +21,7 @@ static PyMethodDef *const loop_method_tables[] = {
     loop_methods,        schedule_methods,      turn_methods,          watch_methods,
     future_loop_methods, task_loop_methods,     recorder_methods,      stream_loop_methods,
     tls_loop_methods,    datagram_loop_methods, listener_loop_methods, sockets_loop_methods,
+    pipe_loop_methods,
 };
 
 static int
@@ -60,7 +62,7 @@ static int
 init_transports(void)
 {
     bool failed = stream_init_type() < 0 || tls_init_type() < 0 || datagram_init_type() < 0 ||
-                  stream_reader_init() < 0;
+                  pipe_init_types() < 0 || stream_reader_init() < 0;
     return failed ? -1 : 0;
 }
 

@@ -9,6 +9,7 @@
     X(DatagramTransport, "asyncio", "DatagramTransport")                                           \
     X(FlowControlMixin, "asyncio.transports", "_FlowControlMixin")                                 \
     X(InvalidStateError, "asyncio", "InvalidStateError")                                           \
+    X(ReadTransport, "asyncio", "ReadTransport")                                                   \
     X(SelectorEventLoop, "asyncio", "SelectorEventLoop")                                           \
     X(SendfileMode, "asyncio.constants", "_SendfileMode")                                          \
     X(StockFuture, "_asyncio", "Future")                                                           \

@@ -72,8 +72,8 @@ read_one(Datagram *self)
         return handle_error(transport, failure);
     }
     Address sender;
-    ssize_t size = recvfrom(transport_descriptor(transport), buffer, READ_SIZE, MSG_DONTWAIT,
-                            &sender.any, address_room(&sender));
+    ssize_t size = recvfrom(transport_descriptor(transport), buffer, transport->read_size,
+                            MSG_DONTWAIT, &sender.any, address_room(&sender));
     if (size < 0) {
         return errno_means_wait()
                    ? 0

@@ -1,22 +1,12 @@
 #include "io/stream.h"
 
 #include "calls.h"
-#include "io/cork.h"
 #include "io/deliver.h"
 #include "io/flow.h"
 #include "io/transport_type.h"
 #include "io/writing.h"
 #include "loop/turn.h"
 #include "task/future.h"
-
-typedef struct {
-    Transport base;
-    WriteQueue queue;
-    Cork cork;
-    PyObject *drained; /* while sendfile() has the socket: a future for the queue to empty */
-    bool is_tcp;
-    bool wrote_eof;
-} Stream;
 
 PyTypeObject *StreamType;
 
@@ -85,7 +75,7 @@ read_ready(Transport *transport, PyObject *unused)
     if (buffer == NULL) {
         return transport_fail(transport, "Fatal read error on socket transport");
     }
-    ssize_t received = receive(transport, buffer, READ_SIZE);
+    ssize_t received = receive(transport, buffer, transport->read_size);
     if (received <= 0) {
         return receive_nothing(transport, received);
     }
@@ -97,12 +87,12 @@ read_ready(Transport *transport, PyObject *unused)
 TRANSPORT_JOB(read_ready, "data_received");
 
 static ssize_t
-send_vectors(int fd, const Part *parts, size_t count, int flags)
+send_vectors(int fd, const Part *parts, size_t count, bool is_socket, int flags)
 {
     struct iovec vectors[MOST_VECTORS];
     struct msghdr message = {.msg_iov = vectors,
                              .msg_iovlen = parts_to_vectors(parts, count, vectors)};
-    return sendmsg(fd, &message, flags);
+    return is_socket ? sendmsg(fd, &message, flags) : writev(fd, vectors, (int)message.msg_iovlen);
 }
 
 /* Returns how many bytes the kernel took, or -1 with errno set if the connection has failed. */
@@ -111,8 +101,9 @@ send_parts(Stream *self, const Part *parts, size_t count, bool more)
 {
     int fd = transport_descriptor(&self->base);
     int flags = PLATFORM_SEND_FLAGS | (more ? PLATFORM_SEND_MORE : 0);
-    ssize_t sent = count == 1 ? send(fd, parts->data, parts->size, flags)
-                              : send_vectors(fd, parts, count, flags);
+    bool is_socket = self->base.family != AF_UNSPEC;
+    ssize_t sent = (count == 1 && is_socket) ? send(fd, parts->data, parts->size, flags)
+                                             : send_vectors(fd, parts, count, is_socket, flags);
     if (unlikely(sent < 0)) {
         return errno_means_wait() ? 0 : -1;
     }
@@ -258,7 +249,7 @@ end_sendfile(Transport *transport)
     return status;
 }
 
-static const TransportOps stream_ops = {
+const TransportOps stream_ops = {
     .read_job = &read_ready_job,
     .write_job = &write_ready_job,
     .high_water = DEFAULT_HIGH_WATER,
@@ -319,8 +310,8 @@ Stream_write_eof(Stream *self, PyObject *unused)
 }
 LOCKED_METHOD(Stream_write_eof)
 
-static PyObject *
-Stream_can_write_eof(PyObject *self, PyObject *unused)
+PyObject *
+stream_can_write_eof(PyObject *self, PyObject *unused)
 {
     return Py_NewRef(Py_True);
 }
@@ -357,7 +348,7 @@ LOCKED_METHOD(Stream_reclaim_socket)
 
 static PyMethodDef stream_methods[] = {
     {"write_eof", Stream_write_eof_locked, METH_NOARGS, "write_eof($self, /)\n--\n\n"},
-    {"can_write_eof", Stream_can_write_eof, METH_NOARGS, "can_write_eof($self, /)\n--\n\n"},
+    {"can_write_eof", stream_can_write_eof, METH_NOARGS, "can_write_eof($self, /)\n--\n\n"},
     {"_lend_socket", Stream_lend_socket_locked, METH_NOARGS, NULL},
     {"_reclaim_socket", Stream_reclaim_socket_locked, METH_NOARGS, NULL},
     {0},

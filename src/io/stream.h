@@ -1,7 +1,21 @@
 /* The stream transport, for TCP and Unix sockets. TLS runs on top of it. */
 #pragma once
 
+#include "io/cork.h"
 #include "io/transport.h"
+
+typedef struct {
+    Transport base;
+    WriteQueue queue;
+    Cork cork;
+    PyObject *drained; /* while sendfile() has the socket: a future for the queue to empty */
+    bool is_tcp;
+    bool wrote_eof;
+} Stream;
+
+/* The writing end of a pipe is a Stream too, and builds on these. */
+extern const TransportOps stream_ops;
+PyObject *stream_can_write_eof(PyObject *self, PyObject *unused);
 
 extern PyTypeObject *StreamType;
 

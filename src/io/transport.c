@@ -50,6 +50,7 @@ transport_new(PyTypeObject *type, const TransportOps *ops, Loop *loop, PyObject 
     self->loop = (Loop *)Py_NewRef(loop);
     self->protocol = Py_NewRef(Py_None);
     self->fd = -1;
+    self->read_size = READ_SIZE;
     self->high_water = ops->high_water;
     self->low_water = ops->high_water / 4;
     self->context = null_if_none(context) ? Py_NewRef(context) : PyContext_CopyCurrent();
@@ -172,7 +173,9 @@ transport_start(Transport *self, PyObject *server, PyObject *waiter)
         transport_release(self);
         return error_restore(exception);
     }
-    poller_claim(self->loop, self->fd, (PyObject *)self);
+    if (self->family != AF_UNSPEC) { /* asyncio lets others watch a pipe. */
+        poller_claim(self->loop, self->fd, (PyObject *)self);
+    }
     return 0;
 }
 

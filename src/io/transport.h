@@ -45,8 +45,9 @@ struct Transport {
     PyObject *sockname, *peername;
     PyObject *dict, *weak_references;
     Py_ssize_t high_water, low_water;
-    int fd;          /* -1 for TLS, which has none of its own */
-    uint16_t family; /* AF_UNSPEC if it is no socket */
+    uint32_t read_size; /* asyncio's `max_size`, up to READ_SIZE */
+    int fd;             /* -1 for TLS, which has none of its own */
+    uint16_t family;    /* AF_UNSPEC if it is no socket */
     uint16_t ip_protocol;
     uint8_t delivery;
     uint8_t dropped_writes;
@@ -108,12 +109,15 @@ int transport_set_protocol(Transport *self, PyObject *protocol);
 /* The number of a Python socket, or -1 if it is closed. Runs no Python code. */
 int socket_descriptor(PyObject *socket);
 
-/* For a socket's system calls: -1 if the program has closed the socket object behind our back,
+/* For system calls: -1 if the program has closed the socket object behind our back,
  * since the number may by now be another connection's. */
 static inline int
 transport_descriptor(Transport *self)
 {
-    return self->file == NULL ? (self->released ? -1 : self->fd) : socket_descriptor(self->file);
+    if (self->file == NULL || self->family == AF_UNSPEC) {
+        return self->released ? -1 : self->fd;
+    }
+    return socket_descriptor(self->file);
 }
 
 /* The Python socket, created on first use. */

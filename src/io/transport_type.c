@@ -217,7 +217,28 @@ set_protocol(PyObject *self, PyObject *protocol, void *unused)
     return discard_result(Transport_set_protocol_locked(self, &protocol, 1, NULL));
 }
 
+static PyObject *
+get_max_size(PyObject *self, void *unused)
+{
+    return PyLong_FromUnsignedLong(((Transport *)self)->read_size);
+}
+
+static int
+set_max_size(PyObject *self, PyObject *value, void *unused)
+{
+    Py_ssize_t size = value == NULL ? READ_SIZE : PyNumber_AsSsize_t(value, NULL);
+    if (size <= 0) {
+        if (!PyErr_Occurred()) {
+            PyErr_SetString(PyExc_ValueError, "max_size must be positive");
+        }
+        return -1;
+    }
+    ((Transport *)self)->read_size = (uint32_t)Py_MIN(size, READ_SIZE);
+    return 0;
+}
+
 static PyGetSetDef common_getsets[] = {
+    {.name = "max_size", .get = get_max_size, .set = set_max_size},
     {.name = "_sock", .get = get_sock},
     {.name = "_extra", .get = get_extra},
     {.name = "_protocol", .get = get_protocol, .set = set_protocol},

@@ -1,7 +1,9 @@
 """Where the native transports enter asyncio's set-up code."""
 
 import asyncio
+import os
 import socket
+import stat
 from asyncio import constants, trsock
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +22,12 @@ Waiter = asyncio.Future[None] | None
 def _is_native(sock: socket.socket) -> bool:
     """Subclasses, mocks and other families keep asyncio's transports, which call their methods."""
     return type(sock) is socket.socket and _family_of(sock) in _NATIVE_FAMILIES
+
+
+def _is_native_pipe(pipe: Any) -> bool:
+    """Terminals and other devices keep asyncio's transports, as do files, which it refuses."""
+    mode = os.fstat(pipe.fileno()).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
 
 
 def _timeout(name: str, seconds: float | None, default: float) -> float:
@@ -90,6 +98,20 @@ class Transports(LoopPart):
         if _is_native(sock):
             return self._open_datagram(sock, protocol, address or None, waiter, extra)
         return StockLoop._make_datagram_transport(self, sock, protocol, address, waiter, extra)
+
+    def _make_read_pipe_transport(
+        self, pipe: Any, protocol: asyncio.BaseProtocol, waiter: Waiter = None, extra: Any = None
+    ) -> Any:
+        if extra is None and _is_native_pipe(pipe):
+            return self._open_pipe(pipe, False, protocol, waiter)
+        return StockLoop._make_read_pipe_transport(self, pipe, protocol, waiter, extra)
+
+    def _make_write_pipe_transport(
+        self, pipe: Any, protocol: asyncio.BaseProtocol, waiter: Waiter = None, extra: Any = None
+    ) -> Any:
+        if extra is None and _is_native_pipe(pipe):
+            return self._open_pipe(pipe, True, protocol, waiter)
+        return StockLoop._make_write_pipe_transport(self, pipe, protocol, waiter, extra)
 
     def _make_ssl_transport(
         self,
