@@ -2,8 +2,12 @@
 
 #include "calls.h"
 #include "loop/loop.h"
+#include "pool.h"
 #include "subclass.h"
 #include "task/step.h"
+
+/* The handle types have one layout. A spare's fields are all zero. */
+static Pool spare_handles;
 
 static PyObject *
 tuple_from_array(PyObject *const *items, Py_ssize_t count)
@@ -45,11 +49,14 @@ Handle *
 handle_new(PyTypeObject *type, Loop *loop, PyObject *callback, PyObject *const *args,
            Py_ssize_t nargs, PyObject *context)
 {
-    Handle *self = PyObject_GC_New(Handle, type);
+    Handle *self = pool_take(&spare_handles, type);
     if (self == NULL) {
-        return NULL;
+        self = PyObject_GC_New(Handle, type);
+        if (self == NULL) {
+            return NULL;
+        }
+        *self = (Handle){.ob_base = self->ob_base};
     }
-    memset((char *)self + sizeof(PyObject), 0, sizeof(Handle) - sizeof(PyObject));
     self->loop = (Loop *)Py_NewRef(loop);
     self->callback = Py_NewRef(callback);
     if (null_if_none(context) != NULL) {
@@ -234,7 +241,7 @@ cancel(Handle *self)
     lock_acquire(&loop->lock);
     bool was_in_heap = self->heap_position != 0;
     if (was_in_heap) {
-        timers_remove(&loop->timers, self);
+        timers_cancel(&loop->timers, self);
     }
     lock_release(&loop->lock);
     int status = 0;
@@ -347,16 +354,16 @@ Handle_clear(Handle *self)
 static void
 Handle_dealloc(Handle *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Py_TRASHCAN_BEGIN(self, Handle_dealloc);
     clear_weak_references((PyObject *)self);
     Handle_clear(self);
-    Py_XDECREF(self->cancelled_repr);
-    Py_XDECREF(self->context);
-    Py_DECREF(self->loop);
-    PyObject_GC_Del(self);
-    Py_DECREF(type);
+    Py_CLEAR(self->cancelled_repr);
+    Py_CLEAR(self->context);
+    Py_CLEAR(self->loop);
+    self->when = 0;
+    self->cancelled = false;
+    pool_free(&spare_handles, self);
     Py_TRASHCAN_END;
 }
 

@@ -125,14 +125,16 @@ drop_work(Loop *self)
     self->ready = self->immediate = self->after_turn = (ReadyQueue){0};
     self->timers = (Timers){0};
     for (size_t i = 0; i < timers.length; i++) {
-        timers.heap[i].handle->heap_position = 0;
+        if (timers.heap[i].handle != NULL) {
+            timers.heap[i].handle->heap_position = 0;
+        }
     }
     lock_release(&self->lock);
     for (size_t i = 0; i < sizeof queues / sizeof *queues; i++) {
         ready_free(&queues[i]);
     }
     for (size_t i = 0; i < timers.length; i++) {
-        Py_DECREF(timers.heap[i].handle);
+        Py_XDECREF(timers.heap[i].handle);
     }
     PyMem_Free(timers.heap);
 }
@@ -156,17 +158,14 @@ Loop_timer_snapshot(PyObject *self, PyObject *unused)
 {
     Loop *loop = (Loop *)self;
     PyObject *handles = PyList_New(0);
-    for (size_t i = 0; handles != NULL; i++) {
+    for (size_t i = 0; handles != NULL && i < loop->timers.length; i++) {
         lock_acquire(&loop->lock);
-        PyObject *handle = i < loop->timers.length ? Py_NewRef(loop->timers.heap[i].handle) : NULL;
+        PyObject *handle = i < loop->timers.length ? Py_XNewRef(loop->timers.heap[i].handle) : NULL;
         lock_release(&loop->lock);
-        if (handle == NULL) {
-            break;
-        }
-        if (PyList_Append(handles, handle) < 0) {
+        if (handle != NULL && PyList_Append(handles, handle) < 0) {
             Py_CLEAR(handles);
         }
-        Py_DECREF(handle);
+        Py_XDECREF(handle);
     }
     return handles;
 }
@@ -177,7 +176,8 @@ Loop_counters(PyObject *self, PyObject *unused)
     Loop *loop = (Loop *)self;
     lock_acquire(&loop->lock);
     Stats stats = loop->stats;
-    size_t ready = loop->ready.length, timers = loop->timers.length, watched = loop->watch_count;
+    size_t ready = loop->ready.length, timers = loop->timers.length - loop->timers.gaps,
+           watched = loop->watch_count;
     lock_release(&loop->lock);
     double now = platform_monotonic();
     double running = stats.running_time + (stats.running_since ? now - stats.running_since : 0);

@@ -5,49 +5,58 @@
 /* Four children make the heap shallow, and every move writes to a handle that is rarely cached. */
 enum { CHILDREN = 4, FIRST_CAPACITY = 32, KEPT_CAPACITY = 16384 };
 
+typedef union {
+    double seconds;
+    int64_t bits;
+} Deadline;
+
+/* The bits of doubles order as integers do, once those of negative ones are flipped. */
+static inline Deadline
+flip_if_negative(Deadline deadline)
+{
+    return (Deadline){.bits = deadline.bits < 0 ? deadline.bits ^ INT64_MAX : deadline.bits};
+}
+
+/* Without a branch, because the processor cannot guess the answer. */
 static inline bool
 is_before(const Timer *left, const Timer *right)
 {
-    return left->deadline < right->deadline ||
-           (left->deadline == right->deadline && left->sequence < right->sequence);
+    return left->deadline < right->deadline + (left->sequence < right->sequence);
 }
 
 static inline void
 place(Timers *timers, size_t index, Timer timer)
 {
     timers->heap[index] = timer;
-    timer.handle->heap_position = index + 1;
-}
-
-static size_t
-sift_up(Timers *timers, size_t hole, const Timer *timer)
-{
-    while (hole > 0) {
-        size_t parent = (hole - 1) / CHILDREN;
-        if (!is_before(timer, &timers->heap[parent])) {
-            break;
-        }
-        place(timers, hole, timers->heap[parent]);
-        hole = parent;
+    if (timer.handle != NULL) {
+        timer.handle->heap_position = (uint32_t)index + 1;
     }
-    return hole;
 }
 
-static size_t
-sift_down(Timers *timers, size_t hole, const Timer *timer)
+/* Put `timer` in the hole, or as far above it as it belongs. */
+static inline void
+rise(Timers *timers, size_t hole, Timer timer)
 {
-    for (size_t first; (first = (hole * CHILDREN) + 1) < timers->length;) {
-        size_t end = Py_MIN(first + CHILDREN, timers->length);
-        size_t earliest = first;
-        for (size_t child = first + 1; child < end; child++) {
-            if (is_before(&timers->heap[child], &timers->heap[earliest])) {
-                earliest = child;
-            }
-        }
-        if (!is_before(&timers->heap[earliest], timer)) {
-            break;
-        }
-        place(timers, hole, timers->heap[earliest]);
+    while (hole > 0 && is_before(&timer, &timers->heap[(hole - 1) / CHILDREN])) {
+        place(timers, hole, timers->heap[(hole - 1) / CHILDREN]);
+        hole = (hole - 1) / CHILDREN;
+    }
+    place(timers, hole, timer);
+}
+
+/* Move a hole from the root to a leaf. What fills it comes from the bottom, and mostly stays. */
+static inline size_t
+sink(Timers *timers)
+{
+    const Timer *heap = timers->heap;
+    size_t hole = 0, last = timers->length - 1;
+    for (size_t first; (first = (hole * CHILDREN) + 1) <= last;) {
+        size_t second = Py_MIN(first + 1, last), third = Py_MIN(first + 2, last);
+        size_t fourth = Py_MIN(first + 3, last);
+        size_t left = first + is_before(&heap[second], &heap[first]);
+        size_t right = third + is_before(&heap[fourth], &heap[third]);
+        size_t earliest = left + ((right - left) * is_before(&heap[right], &heap[left]));
+        place(timers, hole, heap[earliest]);
         hole = earliest;
     }
     return hole;
@@ -56,13 +65,37 @@ sift_down(Timers *timers, size_t hole, const Timer *timer)
 static bool
 resize(Timers *timers, size_t capacity)
 {
-    Timer *heap = PyMem_Realloc(timers->heap, capacity * sizeof(Timer));
+    Timer *heap =
+        capacity > UINT32_MAX ? NULL : PyMem_Realloc(timers->heap, capacity * sizeof(Timer));
     if (heap == NULL) {
         return false;
     }
     timers->heap = heap;
     timers->capacity = capacity;
     return true;
+}
+
+static void
+sweep(Timers *timers)
+{
+    size_t length = timers->length;
+    timers->length = timers->gaps = 0;
+    for (size_t i = 0; i < length; i++) {
+        if (timers->heap[i].handle != NULL) {
+            rise(timers, timers->length++, timers->heap[i]);
+        }
+    }
+}
+
+static inline void
+tidy(Timers *timers)
+{
+    if (timers->gaps > timers->length / 2) {
+        sweep(timers);
+    }
+    if (unlikely(timers->capacity > KEPT_CAPACITY) && timers->length < timers->capacity / 4) {
+        resize(timers, timers->capacity / 2); /* Failing to shrink does no harm. */
+    }
 }
 
 bool
@@ -72,24 +105,54 @@ timers_add(Timers *timers, Handle *handle)
         !resize(timers, Py_MAX(FIRST_CAPACITY, timers->capacity * 2))) {
         return false;
     }
-    /* NaN has no place in an order. asyncio finds it due. */
-    double deadline = isnan(handle->when) ? -INFINITY : handle->when;
-    Timer timer = {deadline, timers->next_sequence++, (Handle *)Py_NewRef(handle)};
-    place(timers, sift_up(timers, timers->length++, &timer), timer);
+    /* NaN has no place in an order, and asyncio finds it due. Adding 0 turns -0 into 0. */
+    Deadline deadline = {.seconds = isnan(handle->when) ? -INFINITY : handle->when + 0.0};
+    Timer timer = {flip_if_negative(deadline).bits, timers->next_sequence++, handle};
+    Py_INCREF(handle);
+    rise(timers, timers->length++, timer);
     return true;
 }
 
 void
-timers_remove(Timers *timers, Handle *handle)
+timers_cancel(Timers *timers, Handle *handle)
 {
-    size_t hole = handle->heap_position - 1;
+    timers->heap[handle->heap_position - 1].handle = NULL;
     handle->heap_position = 0;
+    timers->gaps++;
+    tidy(timers);
+}
+
+double
+timers_next(const Timers *timers)
+{
+    return flip_if_negative((Deadline){.bits = timers->heap[0].deadline}).seconds;
+}
+
+Handle *
+timers_pop(Timers *timers)
+{
+    Handle *handle = timers->heap[0].handle;
+    if (handle == NULL) {
+        timers->gaps--;
+    } else {
+        handle->heap_position = 0;
+    }
     Timer last = timers->heap[--timers->length];
-    if (hole < timers->length) {
-        size_t risen = sift_up(timers, hole, &last);
-        place(timers, risen == hole ? sift_down(timers, hole, &last) : risen, last);
+    if (timers->length > 0) {
+        rise(timers, sink(timers), last);
     }
-    if (unlikely(timers->capacity > KEPT_CAPACITY) && timers->length < timers->capacity / 4) {
-        resize(timers, timers->capacity / 2); /* Failing to shrink does no harm. */
+    tidy(timers);
+    return handle;
+}
+
+bool
+timers_has_due(Timers *timers, double limit)
+{
+    if (timers->length == 0 || !(timers_next(timers) < limit)) {
+        return false;
     }
+    while (timers->heap[0].handle == NULL) { /* Having woken for one gap, wake for no more. */
+        timers_pop(timers);
+    }
+    return timers_next(timers) < limit;
 }

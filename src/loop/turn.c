@@ -146,7 +146,7 @@ find_timeout(Loop *loop, double *timeout)
         return -1;
     }
     lock_acquire(&loop->lock);
-    *timeout = loop->timers.length > 0 ? loop->timers.heap[0].deadline - now : POLLER_FOREVER;
+    *timeout = loop->timers.length > 0 ? timers_next(&loop->timers) - now : POLLER_FOREVER;
     lock_release(&loop->lock);
     return 0;
 }
@@ -158,19 +158,17 @@ queue_due_timers(Loop *loop)
     if (loop_time(loop, &now) < 0) {
         return -1;
     }
-    double limit = now + fmax(CLOCK_RESOLUTION, fabs(now) * DBL_EPSILON);
+    double limit = now + Py_MAX(CLOCK_RESOLUTION, fabs(now) * DBL_EPSILON);
     Timers *timers = &loop->timers;
     bool out_of_memory = false;
     lock_acquire(&loop->lock);
-    while (timers->length > 0 && timers->heap[0].deadline < limit) {
+    while (timers_has_due(timers, limit)) {
         Entry *entry = loop_append(loop);
         if (entry == NULL) {
             out_of_memory = true;
             break;
         }
-        Handle *handle = timers->heap[0].handle;
-        *entry = (Entry){&handle_job, (PyObject *)handle, NULL, NULL, entry->queued_at};
-        timers_remove(timers, handle);
+        *entry = (Entry){&handle_job, (PyObject *)timers_pop(timers), NULL, NULL, entry->queued_at};
     }
     lock_release(&loop->lock);
     if (out_of_memory) {

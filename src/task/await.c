@@ -1,6 +1,7 @@
 #include "task/await.h"
 
 #include "calls.h"
+#include "pool.h"
 #include "task/future.h"
 
 typedef struct {
@@ -9,6 +10,7 @@ typedef struct {
 } FutureIter;
 
 static PyTypeObject *FutureIterType;
+static Pool spare_iterators;
 
 PyObject *
 await_future(PyObject *future)
@@ -16,7 +18,10 @@ await_future(PyObject *future)
     if (unlikely(((Future *)future)->loop == NULL)) {
         return layout.StockFuture->tp_iter(future); /* raises */
     }
-    FutureIter *self = PyObject_GC_New(FutureIter, FutureIterType);
+    FutureIter *self = pool_take(&spare_iterators, FutureIterType);
+    if (self == NULL) {
+        self = PyObject_GC_New(FutureIter, FutureIterType);
+    }
     if (self != NULL) {
         self->future = (Future *)Py_NewRef(future);
         PyObject_GC_Track(self);
@@ -128,8 +133,7 @@ FutureIter_dealloc(FutureIter *self)
 {
     PyObject_GC_UnTrack(self);
     Future *future = self->future;
-    PyObject_GC_Del(self);
-    Py_DECREF(FutureIterType);
+    pool_free(&spare_iterators, self);
     Py_DECREF(future);
 }
 

@@ -1,10 +1,13 @@
 #include "task/future.h"
 
 #include "calls.h"
+#include "pool.h"
 #include "subclass.h"
 #include "task/await.h"
 #include "task/registry.h"
 #include "task/step.h"
+
+static Pool spare_futures, spare_tasks;
 
 static int
 run_callback(Loop *loop, PyObject *callback, PyObject *future)
@@ -230,6 +233,27 @@ future_reject(PyObject *future, PyObject *exception)
     return settle_by_method(future, STR(set_exception), exception);
 }
 
+Future *
+future_allocate(PyTypeObject *type)
+{
+    Future *future = pool_take(type == layout.Task ? &spare_tasks : &spare_futures, type);
+    if (future == NULL) {
+        return (Future *)PyType_GenericAlloc(type, 0);
+    }
+    /* Clearing a spare has dropped its references, but left the rest. */
+    future->state = FUTURE_PENDING;
+    future->blocking = 0;
+#if PYTHON_3_14
+    future->awaited_by_is_set = 0;
+#endif
+    if (type == layout.Task) {
+        ((Task *)future)->must_cancel = 0;
+        ((Task *)future)->cancel_requests = 0;
+    }
+    PyObject_GC_Track(future);
+    return future;
+}
+
 static PyObject *
 Loop_create_future(PyObject *self, PyObject *unused)
 {
@@ -242,7 +266,7 @@ Loop_create_future(PyObject *self, PyObject *unused)
     if (unlikely(!layout.verified || !loop_is_plain(loop))) {
         return PyObject_Vectorcall((PyObject *)state.Future, &self, 0, state.loop_keyword);
     }
-    Future *future = (Future *)PyType_GenericAlloc(layout.Future, 0);
+    Future *future = future_allocate(layout.Future);
     if (future != NULL) {
         future->loop = Py_NewRef(self);
     }
@@ -445,8 +469,13 @@ future_dealloc(PyObject *self)
     bool is_task =
         type != layout.Future && (type == layout.Task || PyType_IsSubtype(type, layout.StockTask));
     (is_task ? layout.StockTask : layout.StockFuture)->tp_clear(self);
-    type->tp_free(self);
-    Py_DECREF(type);
+    if (likely((type == layout.Future || type == layout.Task) && !future->log_exception &&
+               !PyObject_GC_IsFinalized(self))) {
+        pool_free(is_task ? &spare_tasks : &spare_futures, self);
+    } else {
+        type->tp_free(self);
+        Py_DECREF(type);
+    }
     Py_TRASHCAN_END;
 }
 

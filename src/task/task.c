@@ -33,7 +33,7 @@ new_task(Loop *loop, PyObject *coroutine, const Options *options)
     PyObject *name = context == NULL ? NULL
                      : options->name ? Py_NewRef(options->name)
                                      : registry_next_name();
-    Task *task = name == NULL ? NULL : (Task *)PyType_GenericAlloc(layout.Task, 0);
+    Task *task = name == NULL ? NULL : (Task *)future_allocate(layout.Task);
     if (task == NULL) {
         Py_XDECREF(name);
         Py_XDECREF(context);
