@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "harness"))
 import comparison
 
 HERE = Path(__file__).resolve().parent
+EXPECTED = HERE / "expected.toml"
 
 
 class CPythonSuite:
@@ -48,7 +49,11 @@ class CPythonSuite:
             if tests or worker.returncode:
                 culprit = tests.pop(0) if tests else listed[-1]
                 detail = f"The process ended with {worker.returncode}\n{worker.stdout[-4000:]}"
-                results[culprit] = {"outcome": "failed", "group": "crashed", "detail": detail}
+                results[culprit] = {
+                    "outcome": "failed",
+                    "group": comparison.ON_THE_LOOP,
+                    "detail": detail,
+                }
         return results
 
     def run_worker(self, loop, module, tests):
@@ -58,6 +63,9 @@ class CPythonSuite:
             "rebuild_fake_loop": self.rebuilds_fake_loop,
             "tests": tests,
             "timeout": self.options.timeout,
+            "expected": []
+            if loop in comparison.BASELINES
+            else comparison.expected_failures(EXPECTED),
         }
         environment = comparison.worker_environment(CPYTHON_SUITE=self.options.suite.resolve())
         with tempfile.TemporaryDirectory() as folder:
@@ -108,11 +116,10 @@ def main():
             f"{options.suite} has no test_asyncio: install this Python's test suite "
             "(Debian: libpython3.X-testsuite) or pass --suite"
         )
-    expected = HERE / "expected.toml"
-    verdicts = [comparison.compare(CPythonSuite(options), options, expected)]
+    verdicts = [comparison.compare(CPythonSuite(options), options, EXPECTED)]
     if "aioev" in options.loops:
         options.loops = ["aioev"]
-        verdicts.append(comparison.compare(FusedSuite(options), options, expected))
+        verdicts.append(comparison.compare(FusedSuite(options), options, EXPECTED))
     return 0 if all(verdicts) else 1
 
 

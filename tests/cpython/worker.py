@@ -16,7 +16,7 @@ from unittest import mock
 
 import loop_swap
 import test
-from comparison import ON_THE_LOOP
+from comparison import ON_THE_LOOP, matches
 
 # Debian ships test.support with the interpreter, apart from the suite, so search both.
 # Done on import, so that it also holds in the children of multiprocessing.
@@ -36,7 +36,9 @@ class Reporter(unittest.TestResult):
         self.write = write
 
     def startTest(self, case):
-        faulthandler.dump_traceback_later(self.job["timeout"], exit=True)
+        # Some expected failures leave a server thread waiting for good.
+        is_expected = matches(short_id(case), self.job["expected"])
+        faulthandler.dump_traceback_later(5 if is_expected else self.job["timeout"], exit=True)
 
     def stopTest(self, case):
         detail = "\n".join(text for _, text in self.errors + self.failures)

@@ -57,6 +57,10 @@ def expected_failures(path):
     ]
 
 
+def matches(test, patterns):
+    return any(fnmatchcase(test, pattern) for pattern in patterns)
+
+
 def having(outcome, results):
     return {test for test, result in results.items() if result["outcome"] == outcome}
 
@@ -85,7 +89,7 @@ def rerun(suite, loop, tests):
 def find_faults(suite, loop, results, stock, patterns):
     """Describe each way in which `results` falls short of stock asyncio's."""
     passed = having("passed", results)
-    expected = {test for test in results if any(fnmatchcase(test, p) for p in patterns)}
+    expected = {test for test in results if matches(test, patterns)}
     stock = stock or rerun(suite, "asyncio", results.keys() - passed - expected)
     worse = having("passed", stock) - passed - expected
 
