@@ -1,5 +1,6 @@
 /* The extension module aioev._core. */
 #include "calls.h"
+#include "helpers/shortcut.h"
 #include "io/datagram.h"
 #include "io/listener.h"
 #include "io/pipe.h"
@@ -86,7 +87,8 @@ init_once(void)
 static int
 exec_module(PyObject *module)
 {
-    if (init_once() < 0 || recorder_init(module) < 0) {
+    if (init_once() < 0 || recorder_init(module) < 0 ||
+        PyModule_AddFunctions(module, shortcut_functions) < 0) {
         return -1;
     }
     PyTypeObject *types[] = {state.LoopCore, state.Handle, state.TimerHandle, state.Future,

@@ -11,7 +11,17 @@ from ._stats import Stats
 if TYPE_CHECKING:
     from ._policy import EventLoopPolicy
 
-__all__ = ["EventLoopPolicy", "Future", "Loop", "Stats", "Task", "install", "new_event_loop", "run"]
+__all__ = [
+    "EventLoopPolicy",
+    "Future",
+    "Loop",
+    "Stats",
+    "Task",
+    "accelerate",
+    "install",
+    "new_event_loop",
+    "run",
+]
 __version__ = "0.1.0"
 
 _T = TypeVar("_T")
@@ -40,6 +50,16 @@ def install() -> None:
     from ._policy import EventLoopPolicy
 
     asyncio.set_event_loop_policy(EventLoopPolicy())
+
+
+def accelerate(enabled: bool = True) -> list[str]:
+    """Put C versions of asyncio's helpers in place for the whole process, or take them out.
+
+    Returns the names that are now replaced, such as "asyncio.Queue.get".
+    """
+    from ._accelerate import switch
+
+    return switch(enabled)
 
 
 if not TYPE_CHECKING:

@@ -15,6 +15,9 @@ _Class = TypeVar("_Class", bound=type)
 layout_verified: bool
 
 def adopt_methods(cls: _Class, /) -> _Class: ...
+def make_shortcut(
+    name: str, assumptions: tuple[tuple[object, str, object], ...], traits: int, /
+) -> object: ...
 
 class Future(asyncio.Future[_T]): ...
 class Task(asyncio.Task[_T_co], Future[_T_co]): ...  # type: ignore[type-var]

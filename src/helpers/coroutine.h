@@ -1,0 +1,11 @@
+/* The coroutine that a Shortcut returns in place of an `async def` function's. */
+#pragma once
+
+#include "helpers/shortcut.h"
+
+extern PyTypeObject *CoroutineType;
+
+int coroutine_init_type(void);
+
+/* `nargs` is at most MAX_ARGUMENTS. */
+PyObject *coroutine_new(Shortcut *shortcut, PyObject *const *args, Py_ssize_t nargs);
