@@ -33,7 +33,7 @@ def argument_parser(description, default_loops):
     )
     parser.add_argument("--accelerate", action="store_true", help="call aioev.accelerate() first")
     parser.add_argument(
-        "--failed", action="store_true", help="rerun what failed on aioev last time"
+        "--failed", action="store_true", help="rerun only what failed on aioev last time"
     )
     parser.add_argument("--jobs", type=int, default=4, help="processes; most tests mainly sleep")
     parser.add_argument("--timeout", type=int, default=120, help="seconds for each test")
@@ -65,16 +65,20 @@ def having(outcome, results):
     return {test for test, result in results.items() if result["outcome"] == outcome}
 
 
-def results_on(loop, suite, failed_only):
+def results_on(loop, suite, failed_only, patterns):
     saved = BUILD / f"{suite.name}-py{platform.python_version()}-{loop}.json"
     if loop in BASELINES and saved.exists():
         return json.loads(saved.read_text())
     print(f"Running {suite.name} on {loop}", flush=True)
-    if failed_only and saved.exists():
-        results = json.loads(saved.read_text())
-        results |= rerun(suite, loop, having("failed", results))
-    else:
-        results = suite.run(loop)
+    results = json.loads(saved.read_text()) if failed_only and saved.exists() else suite.run(loop)
+
+    # These suites race real timers, so a busy machine fails a few tests on any loop.
+    unexpected = {test for test in having("failed", results) if not matches(test, patterns)}
+    second_try = rerun(suite, loop, unexpected)
+    for test in sorted(having("passed", second_try)):
+        print(f"Passed only on the second try: {test}")
+    results |= second_try
+
     if not any(results[test]["group"] == ON_THE_LOOP for test in having("passed", results)):
         sys.exit(f"No test of {suite.name} passed on a loop of {loop}")
     BUILD.mkdir(parents=True, exist_ok=True)
@@ -86,22 +90,13 @@ def rerun(suite, loop, tests):
     return suite.run(loop, sorted(tests)) if tests else {}
 
 
-def find_faults(suite, loop, results, stock, patterns):
+def find_faults(suite, results, stock, patterns):
     """Describe each way in which `results` falls short of stock asyncio's."""
     passed = having("passed", results)
     expected = {test for test in results if matches(test, patterns)}
     stock = stock or rerun(suite, "asyncio", results.keys() - passed - expected)
-    worse = having("passed", stock) - passed - expected
-
-    # These suites race real timers, so a busy machine fails a few on any loop.
-    second_try = rerun(suite, loop, worse)
-    for test in sorted(having("passed", second_try)):
-        print(f"Passed only on the second try: {test}")
-        results[test] = second_try[test]
-        worse.remove(test)
-
     not_run = {"outcome": "not run", "detail": ""}
-    for test in sorted(worse):
+    for test in sorted(having("passed", stock) - passed - expected):
         result = results.get(test, not_run)
         yield f"{test}: {result['outcome']}, but passes on stock asyncio\n{result['detail']}"
     for test in sorted(expected & passed):
@@ -124,11 +119,11 @@ def compare(suite, options, expected_file):
     """Print the counts and the faults; return whether aioev did as well as stock asyncio."""
     ours = "accelerated" if options.accelerate else "aioev"
     loops = [ours if loop == "aioev" else loop for loop in options.loops]
-    results = {loop: results_on(loop, suite, options.failed) for loop in loops}
+    patterns = expected_failures(expected_file)
+    results = {loop: results_on(loop, suite, options.failed, patterns) for loop in loops}
     faults = []
     if ours in results:
-        patterns = expected_failures(expected_file)
-        faults += find_faults(suite, ours, results[ours], results.get("asyncio"), patterns)
+        faults += find_faults(suite, results[ours], results.get("asyncio"), patterns)
     for fault in faults:
         print(f"\nFAULT {fault}")
     print_counts(suite, results)
