@@ -1,0 +1,67 @@
+# Every target sets up what it needs: system packages, a virtual environment and the build.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet
+C_FILES := $(shell find src benchmarks tests -name '*.[ch]')
+INCLUDE = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+
+.PHONY: setup test demo bench lint format compat soak sanitize coverage wheel clean
+
+setup: $(VENV)/built
+
+test: setup
+	$(BIN)/python -m pytest -q -n 4 $(ARGS)
+
+demo: setup
+	$(BIN)/python -m aioev compare --loops asyncio,aioev examples/key_value.py
+
+bench: setup $(VENV)/benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: setup $(VENV)/benchmarks $(VENV)/linters
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	find src -name '*.c' | xargs -P 2 -I {} $(BIN)/clang-tidy --quiet {} -- -Isrc -isystem $(INCLUDE)
+	$(BIN)/mypy
+	$(BIN)/mypy --python-version 3.14
+	$(BIN)/python -m mypy.stubtest aioev._core --mypy-config-file pyproject.toml
+
+format: $(VENV)/linters
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(C_FILES)
+
+compat: setup
+	$(BIN)/python tests/upstream/run.py $(ARGS)
+
+soak: setup
+	$(BIN)/python tests/soak $(ARGS)
+
+sanitize coverage: setup
+	PYTHON=$(BIN)/python scripts/$@ $(ARGS)
+
+wheel: $(VENV)/created
+	$(PIP) auditwheel build patchelf
+	PATH="$(abspath $(BIN)):$$PATH" scripts/wheel
+
+clean:
+	rm -rf build dist $(VENV) python/*.egg-info python/aioev/*.so
+
+$(VENV)/created:
+	scripts/install-packages $(PYTHON)
+	$(PYTHON) -m venv $(VENV)
+	touch $@
+
+$(VENV)/built: $(VENV)/created pyproject.toml setup.py tests/requirements.txt $(filter src/%,$(C_FILES))
+	$(PIP) --editable '.[tools]' --requirement tests/requirements.txt
+	touch $@
+
+$(VENV)/benchmarks: $(VENV)/created benchmarks/requirements.txt
+	$(PIP) --requirement benchmarks/requirements.txt
+	touch $@
+
+$(VENV)/linters: $(VENV)/created scripts/linters.txt
+	$(PIP) --requirement scripts/linters.txt
+	touch $@
