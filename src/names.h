@@ -27,7 +27,7 @@
     X(logger, "asyncio.log", "logger")                                                             \
     X(raw_socket, "_socket", "socket")                                                             \
     X(set_result_unless_cancelled, "asyncio.futures", "_set_result_unless_cancelled")              \
-    X(socket, "socket", "socket")                                                                  \
+    X(socket, "aioev._plain_socket", "PlainSocket")                                                \
     X(time_namespace, "time", "__dict__")                                                          \
     NAMES_SINCE_3_12(X)                                                                            \
     TASK_REGISTRY_NAMES(X)

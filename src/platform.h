@@ -48,6 +48,12 @@ platform_is_poller_of(int fd, int member)
     return false;
 }
 
+static inline void
+platform_stop_polling(int set, int fd)
+{
+    epoll_ctl(set, EPOLL_CTL_DEL, fd, NULL);
+}
+
 static inline int
 platform_waker_open(void)
 {

@@ -99,7 +99,11 @@ read_ready(Datagram *self, PyObject *unused)
 {
     int most = self->single_reads_left > 0 ? 1 : MOST_READS_PER_TURN;
     int count = 0, status = 1;
-    while (count < most && self->base.is_watching && (status = read_one(self)) > 0) {
+    /* As in asyncio, a task that one datagram wakes runs before the next one comes. */
+    const ReadyQueue *ready = &self->base.loop->ready;
+    size_t queued = ready->length;
+    while (count < most && self->base.is_watching && ready->length == queued &&
+           (status = read_one(self)) > 0) {
         count++;
     }
     self->single_reads_left =

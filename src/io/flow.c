@@ -6,7 +6,8 @@ static int
 tell_protocol(Transport *self, bool pause)
 {
     Py_ssize_t size = (Py_ssize_t)self->ops->buffer_size(self);
-    bool crossed = pause ? size > self->high_water : size <= self->low_water;
+    Py_ssize_t low_water = self->ops->resumes_when_empty ? 0 : self->low_water;
+    bool crossed = pause ? size > self->high_water : size <= low_water;
     if (self->writing_paused == pause || !crossed || self->protocol == Py_None) {
         return 0;
     }

@@ -130,6 +130,7 @@ pipe_init_types(void)
     read_pipe_ops.read_job = &read_ready_job;
     write_pipe_ops.read_job = &reader_left_job;
     write_pipe_ops.write = pipe_write;
+    write_pipe_ops.resumes_when_empty = true; /* As in asyncio; programs exit after drain(). */
     ReadPipeType = transport_create_type(&(TransportKind){
         .name = "aioev._core.ReadPipeTransport",
         .size = sizeof(Stream),

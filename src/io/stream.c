@@ -87,12 +87,28 @@ read_ready(Transport *transport, PyObject *unused)
 TRANSPORT_JOB(read_ready, "data_received");
 
 static ssize_t
-send_vectors(int fd, const Part *parts, size_t count, bool is_socket, int flags)
+send_batch(int fd, const Part *parts, size_t count, bool is_socket, int flags)
 {
     struct iovec vectors[MOST_VECTORS];
     struct msghdr message = {.msg_iov = vectors,
                              .msg_iovlen = parts_to_vectors(parts, count, vectors)};
     return is_socket ? sendmsg(fd, &message, flags) : writev(fd, vectors, (int)message.msg_iovlen);
+}
+
+/* One system call takes only so many parts. An error after the first comes up again later. */
+static ssize_t
+send_vectors(int fd, const Part *parts, size_t count, bool is_socket, int flags)
+{
+    for (ssize_t total = 0;; parts += MOST_VECTORS, count -= MOST_VECTORS) {
+        ssize_t sent = send_batch(fd, parts, count, is_socket, flags);
+        if (sent < 0) {
+            return total > 0 ? total : -1;
+        }
+        total += sent;
+        if (count <= MOST_VECTORS || (size_t)sent < parts_size(parts, MOST_VECTORS)) {
+            return total;
+        }
+    }
 }
 
 /* Returns how many bytes the kernel took, or -1 with errno set if the connection has failed. */

@@ -111,7 +111,9 @@ transport_socket(Transport *self)
 int
 transport_schedule(Transport *self, const Job *job, PyObject *arg)
 {
-    if (loop_check_open(self->loop) < 0) {
+    if (loop_check_open(self->loop) < 0 ||
+        (unlikely(self->loop->debug) &&
+         discard_result(call_method(STR(_check_thread), (PyObject *)self->loop)) < 0)) {
         return -1;
     }
     return loop_push(self->loop, job, (PyObject *)self, arg, self->context);
@@ -240,6 +242,7 @@ transport_release(Transport *self)
     }
     self->closing = self->lost = self->released = true;
     poller_unclaim(self->loop, self->fd, (PyObject *)self);
+    poller_forget(self->loop, self->fd);
     int status = close_descriptor(self);
     PyObject *exception = status < 0 ? PyErr_GetRaisedException() : NULL;
     self->delivery = DELIVER_BYTES;

@@ -12,7 +12,8 @@ typedef struct Transport Transport;
 typedef struct {
     const Job *read_job;
     const Job *write_job;
-    Py_ssize_t high_water; /* the default */
+    Py_ssize_t high_water;   /* the default */
+    bool resumes_when_empty; /* and not at the low-water mark */
     /* write() and writelines(), after their arguments are read. */
     int (*write)(Transport *self, const Part *parts, size_t count, const char *method);
     size_t (*buffer_size)(Transport *self);

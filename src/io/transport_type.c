@@ -250,6 +250,7 @@ static PyMemberDef common_members[] = {
     {"_loop", T_OBJECT, offsetof(Transport, loop), READONLY, NULL},
     {"_sock_fd", T_INT, offsetof(Transport, fd), READONLY, NULL},
     {"_closing", T_BOOL, offsetof(Transport, closing), READONLY, NULL},
+    {"_paused", T_BOOL, offsetof(Transport, reading_paused), READONLY, NULL},
     {"_protocol_paused", T_BOOL, offsetof(Transport, writing_paused), READONLY, NULL},
     {"_high_water", T_PYSSIZET, offsetof(Transport, high_water), READONLY, NULL},
     {"_low_water", T_PYSSIZET, offsetof(Transport, low_water), READONLY, NULL},

@@ -32,6 +32,8 @@ struct Poller {
     Descriptor *ready;
     PyThreadState *thread;
     unsigned fork_count;
+    int backend; /* libev's descriptor, once a closed file has cost a rebuild; or -1 */
+    bool was_rebuilt;
     bool polling;
     bool needs_waking;
 };
@@ -139,6 +141,7 @@ static void
 on_rebuild(struct ev_loop *ev, ev_fork *watcher, int events)
 {
     Poller *poller = ev_userdata(ev);
+    poller->was_rebuilt = true;
     for (int fd = 0; fd < poller->capacity; fd++) {
         Descriptor *descriptor = poller->descriptors[fd];
         if (descriptor != NULL && descriptor->polled != 0) {
@@ -190,6 +193,7 @@ poller_open(Loop *loop)
         return -1;
     }
     poller->loop = loop;
+    poller->backend = -1;
     poller->fork_count = fork_count;
     ev_set_userdata(poller->ev, poller);
     ev_io_init(&poller->waker, on_woken, waker, EV_READ);
@@ -446,6 +450,32 @@ poller_owner(Loop *loop, int fd)
     return owner;
 }
 
+void
+poller_forget(Loop *loop, int fd)
+{
+    lock_acquire(&loop->lock);
+    Poller *poller = loop->poller;
+    Descriptor *descriptor = find(loop, fd);
+    if (descriptor != NULL && unlikely(poller->backend >= 0) && wanted_events(descriptor) == 0 &&
+        !poller->polling && poller->fork_count == fork_count) {
+        platform_stop_polling(poller->backend, fd);
+        descriptor->reopened = true;
+    }
+    lock_release(&loop->lock);
+}
+
+/* libev shows its descriptor only to a watcher that embeds the loop. */
+static COLD int
+find_backend(struct ev_loop *ev)
+{
+    ev_embed watcher;
+    ev_embed_init(&watcher, NULL, ev);
+    ev_embed_start(ev, &watcher);
+    int fd = watcher.io.fd;
+    ev_embed_stop(ev, &watcher);
+    return fd;
+}
+
 /* A child shares the parent's epoll set and waker until it has its own. */
 static COLD int
 separate_from_parent(Poller *poller)
@@ -537,11 +567,16 @@ poller_poll(Loop *loop, double timeout)
         PyErr_SetString(PyExc_RuntimeError, "This event loop is already running");
         return -1;
     }
-    int error = unlikely(poller->fork_count != fork_count) ? separate_from_parent(poller) : 0;
+    bool has_forked = poller->fork_count != fork_count;
+    int error = unlikely(has_forked) ? separate_from_parent(poller) : 0;
     if (error == 0) {
         poller->polling = true;
         run_libev(poller, loop->ready.length > 0 ? 0 : timeout);
         poller->polling = false;
+        if (unlikely(poller->was_rebuilt)) {
+            poller->was_rebuilt = false;
+            poller->backend = has_forked ? -1 : find_backend(poller->ev);
+        }
         error = queue_ready_watches(poller);
     }
     lock_release(&loop->lock);

@@ -51,6 +51,11 @@ void poller_unclaim(Loop *loop, int fd, PyObject *transport);
 /* A new reference to that transport, or NULL without an exception. */
 PyObject *poller_owner(Loop *loop, int fd);
 
+/* `fd` is about to be closed. libev leaves it in the kernel's set, and if a duplicate lives on, as
+ * in a forked worker, its next event costs a rebuild of the whole set. After one, it is taken out.
+ */
+void poller_forget(Loop *loop, int fd);
+
 /* End the wait, if there is one. The caller holds the lock. */
 void poller_wake(Loop *loop);
 

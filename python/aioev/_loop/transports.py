@@ -9,19 +9,20 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _core
+from .._plain_socket import PlainSocket
 from .private import LoopPart, StockLoop, sslproto
 
 _NATIVE_FAMILIES = frozenset({socket.AF_INET, socket.AF_INET6, socket.AF_UNIX})
 _WILDCARD_HOSTS = frozenset({"0.0.0.0", "::", "::ffff:0.0.0.0"})
 # The plain number, without the enum that `socket.socket.family` makes of it.
-_family_of = socket.SocketType.family.__get__  # type: ignore[attr-defined]
+_family_of = PlainSocket.__mro__[1].family.__get__  # type: ignore[attr-defined]
 
 Waiter = asyncio.Future[None] | None
 
 
 def _is_native(sock: socket.socket) -> bool:
     """Subclasses, mocks and other families keep asyncio's transports, which call their methods."""
-    return type(sock) is socket.socket and _family_of(sock) in _NATIVE_FAMILIES
+    return type(sock) is PlainSocket and _family_of(sock) in _NATIVE_FAMILIES
 
 
 def _is_native_pipe(pipe: Any) -> bool:

@@ -16,7 +16,9 @@ typedef struct {
     PyObject *handshake_timeout, *shutdown_timeout;
     Py_ssize_t read_high_water, read_low_water;
     size_t unsent_at_timer; /* when the shutdown timer was set */
+    size_t counted;         /* of the buffer below: see tls_buffer_size() */
     Phase phase;
+    bool below_is_full;
     bool announces; /* with connection_made(); start_tls() does not */
     bool was_open;
     bool paused_below;
@@ -39,6 +41,12 @@ typedef struct {
 
 /* The `write` operation. */
 int tls_write(Transport *transport, const Part *parts, size_t count, const char *method);
+
+/* The `buffer_size` operation. */
+size_t tls_buffer_size(Transport *transport);
+
+/* All that has yet to reach the kernel, through every layer. */
+size_t tls_unsent_size(Tls *self);
 
 /* Encrypt the backlog if the session allows, and pass all that is encrypted to `below`. */
 int tls_flush(Tls *self);

@@ -1,5 +1,6 @@
 /* The TLS transport's way down: from plain text to the transport below. */
 #include "io/tls/layer.h"
+#include "io/tls/tls.h"
 
 #include "io/flow.h"
 
@@ -8,6 +9,38 @@ enum {
     /* A large write goes down in pieces of about this size, while they are in the cache. */
     OUTPUT_PIECE = 112 * 1024,
 };
+
+static size_t
+recount(Tls *self, Transport *below)
+{
+    size_t size = below->ops->buffer_size(below);
+    if (!self->below_is_full || size <= self->counted + (size_t)below->low_water) {
+        self->counted = 0;
+        self->below_is_full = size > (size_t)below->high_water;
+    }
+    return self->counted;
+}
+
+/* asyncio counts only what is written while the transport below is over its limit, and forgets it
+ * once that has drained. Programs rely on it: drain() returns after one write of any size. */
+size_t
+tls_buffer_size(Transport *transport)
+{
+    Tls *self = (Tls *)transport;
+    size_t size;
+    CALL_BELOW(self, size, recount(self, below));
+    return size + self->backlog.size;
+}
+
+size_t
+tls_unsent_size(Tls *self) // NOLINT(misc-no-recursion): once per layer of TLS
+{
+    size_t size;
+    CALL_BELOW(self, size,
+               Py_IS_TYPE(below, TlsType) ? tls_unsent_size((Tls *)below)
+                                          : below->ops->buffer_size(below));
+    return size + self->backlog.size;
+}
 
 static int
 send_output(Tls *self)
@@ -18,6 +51,7 @@ send_output(Tls *self)
     }
     self->session.buffers.output = (ByteQueue){0};
     Part part = {output.memory, output.end, NULL};
+    self->counted += self->below_is_full ? part.size : 0;
     int status;
     CALL_BELOW(self, status, below->lost ? 0 : below->ops->write(below, &part, 1, "write"));
     byte_queue_free(&output);

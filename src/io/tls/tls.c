@@ -185,15 +185,23 @@ begin_shutdown(Tls *self)
 {
     self->base.closing = true;
     self->phase = SHUTTING_DOWN;
-    self->unsent_at_timer = self->base.ops->buffer_size(&self->base);
+    self->unsent_at_timer = tls_unsent_size(self);
     return set_timer(self, self->shutdown_timeout);
 }
+
+static int schedule_progress(Tls *self);
 
 static int
 read_records(Tls *self)
 {
+    const ReadyQueue *ready = &self->base.loop->ready;
+    size_t queued = ready->length;
     Py_ssize_t outcome = 1;
     while (outcome > 0 && self->phase == OPEN && !self->base.reading_paused) {
+        /* As in asyncio, a task that a full buffer wakes runs before the buffer is filled again. */
+        if (unlikely(ready->length != queued)) {
+            return schedule_progress(self) < 0 ? -1 : tls_flush(self);
+        }
         outcome = deliver_once(self);
     }
     if (outcome == -1 || self->phase != OPEN) {
@@ -262,8 +270,6 @@ tls_limit_input(Tls *self)
     CALL_BELOW(self, status, transport_pause_reading(below, pause));
     return status;
 }
-
-static int schedule_progress(Tls *self);
 
 /* Do all that the input and the phase allow. */
 static int
@@ -348,8 +354,10 @@ note_lost(Tls *self, PyObject *reason)
     transport->closing = true;
     self->phase = FINISHED;
     write_queue_clear(&self->backlog);
+    /* start_tls() takes a connected protocol over, which still has to hear of the end. */
+    bool is_connected = self->was_open || (!self->announces && self->below != NULL);
     Py_CLEAR(self->below);
-    if (!self->was_open) { /* The protocol never heard of this layer. */
+    if (!is_connected) {
         Py_SETREF(transport->protocol, Py_NewRef(Py_None));
     }
     if (transport_schedule_loss(transport, reason) < 0 || cancel_timer(self) < 0) {
@@ -393,7 +401,7 @@ tls_time_out(Tls *self)
                      self->handshake_timeout);
     } else if (self->phase != SHUTTING_DOWN) {
         return 0;
-    } else if (self->base.ops->buffer_size(&self->base) < self->unsent_at_timer) {
+    } else if (tls_unsent_size(self) < self->unsent_at_timer) {
         return begin_shutdown(self); /* The peer is slow, not silent: it is still taking data. */
     } else {
         PyErr_SetString(PyExc_TimeoutError, "SSL shutdown timed out");
@@ -429,5 +437,7 @@ tls_start(Tls *self, Transport *below)
     self->base.writing_paused = below->writing_paused;
     below->delivery = DELIVER_TO_TLS;
     Py_SETREF(below->protocol, Py_NewRef(self));
+    /* Reading may also have stopped at an end of file, which the handshake has to find again. */
+    below->reading_paused |= !self->announces;
     return transport_pause_reading(below, false);
 }

@@ -1,6 +1,6 @@
 /* The TLS transport: a layer over a stream transport, or over another TLS transport.
  *
- * It encrypts at once and queues nothing of its own, so buffering and back-pressure are those of
+ * It encrypts at once and queues nothing of its own, so buffering and back-pressure rest on
  * the transport below. */
 #pragma once
 

@@ -12,15 +12,6 @@ enum { WRITE_HIGH_WATER = 512 * 1024, READ_HIGH_WATER = 256 * 1024 };
 
 PyTypeObject *TlsType;
 
-static size_t
-tls_buffer_size(Transport *transport)
-{
-    Tls *self = (Tls *)transport;
-    size_t size;
-    CALL_BELOW(self, size, below->ops->buffer_size(below));
-    return size + self->backlog.size;
-}
-
 static void
 tls_discard_buffer(Transport *transport)
 {
