@@ -125,7 +125,7 @@ static PyModuleDef module_definition = {
 };
 
 PyMODINIT_FUNC
-PyInit__core(void)
+PyInit__core(void) // NOLINT(misc-use-internal-linkage): Python looks it up
 {
     return PyModuleDef_Init(&module_definition);
 }

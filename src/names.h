@@ -71,7 +71,7 @@
 #define INTERNED_NAMES(X)                                                                          \
     /* loops and handles */                                                                        \
     X(_check_callback) X(_check_running) X(_check_thread) X(_ensure_fd_no_transport) X(_report_callback_error)       \
-    X(_report_slow_callback) X(_run) X(_run_once) X(_cancelled) X(_transports) X(call_at)          \
+    X(_report_slow_callback) X(_run) X(_run_once) X(_task_factory) X(_cancelled) X(_transports) X(call_at)          \
     X(call_exception_handler) X(call_later) X(call_soon) X(call_soon_threadsafe) X(callback)       \
     X(context) X(create_future) X(create_task) X(delay) X(fd) X(get_debug) X(monotonic)            \
     X(run_forever) X(time) X(when)                                                      \

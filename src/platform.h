@@ -36,18 +36,6 @@ platform_check_pollable(int fd)
     return errno == EINVAL ? 0 : -1;
 }
 
-/* Whether `fd` is an epoll set that already watches `member`. */
-static inline bool
-platform_is_poller_of(int fd, int member)
-{
-    struct epoll_event nothing = {0};
-    if (epoll_ctl(fd, EPOLL_CTL_ADD, member, &nothing) < 0) {
-        return errno == EEXIST;
-    }
-    epoll_ctl(fd, EPOLL_CTL_DEL, member, NULL);
-    return false;
-}
-
 static inline void
 platform_stop_polling(int set, int fd)
 {

@@ -40,11 +40,12 @@ def pretend_to_run(loop: Any) -> Iterator[None]:
     if sys.version_info >= (3, 14):
         real_loop = _asyncio._get_running_loop()
         _asyncio._set_running_loop(loop)
-        real_task = _asyncio._swap_current_task(loop, None)
+        swap_current_task = vars(_asyncio)["_swap_current_task"]
+        real_task = swap_current_task(loop, None)
         try:
             yield
         finally:
-            _asyncio._swap_current_task(loop, real_task)
+            swap_current_task(loop, real_task)
             _asyncio._set_running_loop(real_loop)
     else:
         yield

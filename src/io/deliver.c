@@ -8,10 +8,10 @@ int
 deliver_bytes(Transport *transport, const char *data, size_t size)
 {
     PyObject *protocol = Py_NewRef(transport->protocol);
-    int status;
-    if (transport->delivery == DELIVER_TO_TLS) {
-        status = tls_receive(protocol, data, size);
-    } else if ((status = stream_reader_feed(protocol, data, size)) == 0) {
+    bool to_tls = transport->delivery == DELIVER_TO_TLS;
+    int status =
+        to_tls ? tls_receive(protocol, data, size) : stream_reader_feed(protocol, data, size);
+    if (status == 0 && !to_tls) {
         PyObject *bytes = PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
         status =
             bytes == NULL ? -1 : discard_result(call_method(STR(data_received), protocol, bytes));

@@ -7,7 +7,6 @@
 typedef struct {
     PyObject *socket;
     int ip_protocol;
-    PyObject *sockname; /* of every connection; None if the socket listens on all addresses */
     int backlog;
     PyObject *protocol_factory;
     PyObject *server;
@@ -23,8 +22,7 @@ start_connection(const Listener *listener, Transport *stream, const Address *pee
     if (stream->peername == NULL) {
         return -1;
     }
-    stream->sockname = listener->sockname != Py_None ? Py_NewRef(listener->sockname)
-                                                     : address_of(stream->fd, getsockname, &own);
+    stream->sockname = address_of(stream->fd, getsockname, &own);
     PyObject *protocol = stream->sockname ? PyObject_CallNoArgs(listener->protocol_factory) : NULL;
     if (protocol == NULL) {
         return -1;
@@ -106,9 +104,9 @@ static PyObject *
 Loop_accept_connections(PyObject *loop, PyObject *args)
 {
     Listener listener;
-    if (!PyArg_ParseTuple(args, "O!iOiOOOO", state.socket, &listener.socket, &listener.ip_protocol,
-                          &listener.sockname, &listener.backlog, &listener.protocol_factory,
-                          &listener.server, &listener.secure, &listener.back_off)) {
+    if (!PyArg_ParseTuple(args, "O!iiOOOO", state.socket, &listener.socket, &listener.ip_protocol,
+                          &listener.backlog, &listener.protocol_factory, &listener.server,
+                          &listener.secure, &listener.back_off)) {
         return NULL;
     }
     for (int attempt = 0; attempt <= Py_MAX(listener.backlog, 0); attempt++) {

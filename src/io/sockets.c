@@ -162,8 +162,11 @@ introduce(Loop *loop, PyObject *socket)
             Py_DECREF(reference);
             return fd;
         }
-    } else if ((fd = PyObject_AsFileDescriptor(socket)) < 0) {
-        return -1;
+    } else {
+        fd = PyObject_AsFileDescriptor(socket);
+        if (fd < 0) {
+            return -1;
+        }
     }
     PyObject *number = PyLong_FromLong(fd);
     bool usable = number != NULL && watch_check_no_transport(loop, fd, number) == 0 &&

@@ -146,7 +146,9 @@ describe(Transport *self)
         return PyUnicode_FromFormat("<%s%s>", name, status);
     }
     if (self->released || !self->loop->open) {
-        return PyUnicode_FromFormat("<%s%s fd=%d>", name, status, self->fd);
+        bool is_open_pipe = self->family == AF_UNSPEC && !self->released;
+        return PyUnicode_FromFormat("<%s%s fd=%d%s>", name, status, self->fd,
+                                    is_open_pipe ? " open" : "");
     }
     size_t buffered = self->ops->buffer_size(self);
     return PyUnicode_FromFormat("<%s%s fd=%d read=%s write=<%s, bufsize=%zu>>", name, status,

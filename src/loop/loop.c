@@ -18,6 +18,18 @@ is_our_method(PyTypeObject *type, PyObject *name)
            ((PyMethodDescrObject *)found)->d_method == ((PyMethodDescrObject *)ours)->d_method;
 }
 
+/* Tracers wrap asyncio's create_task(), some by swapping the function's code. */
+static bool
+stock_create_task_is_wrapped(void)
+{
+    PyObject *function = _PyType_Lookup((PyTypeObject *)state.SelectorEventLoop, STR(create_task));
+    if (function == NULL || !PyFunction_Check(function)) {
+        return true;
+    }
+    PyObject *names = ((PyCodeObject *)PyFunction_GET_CODE(function))->co_names;
+    return PySequence_Contains(names, STR(_task_factory)) != 1;
+}
+
 /* CPython changes a class's version tag whenever it, or a base, is patched. */
 void
 loop_find_class_overrides(Loop *loop)
@@ -31,6 +43,7 @@ loop_find_class_overrides(Loop *loop)
         }
     }
     loop->class_overrides = overrides;
+    loop->create_task_is_wrapped = stock_create_task_is_wrapped();
     loop->class_version = type->tp_version_tag;
 }
 

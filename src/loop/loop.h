@@ -39,7 +39,8 @@ struct Loop {
     bool stopping;
     bool in_turn;
     bool starting_forever;
-    uint8_t class_overrides; /* as of `class_version` */
+    bool create_task_is_wrapped; /* asyncio's own, by a tracer */
+    uint8_t class_overrides;     /* as of `class_version` */
     uint8_t instance_overrides;
     unsigned class_version;
     ReadyQueue ready;

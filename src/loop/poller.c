@@ -32,7 +32,8 @@ struct Poller {
     Descriptor *ready;
     PyThreadState *thread;
     unsigned fork_count;
-    int backend; /* libev's descriptor, once a closed file has cost a rebuild; or -1 */
+    int backend;         /* libev's own descriptor */
+    bool has_duplicates; /* a file that was closed while a duplicate lived has cost a rebuild */
     bool was_rebuilt;
     bool polling;
     bool needs_waking;
@@ -171,6 +172,18 @@ after_wait(struct ev_loop *ev)
     errno = wait_errno;
 }
 
+/* libev shows its descriptor only to a watcher that embeds the loop. */
+static int
+find_backend(struct ev_loop *ev)
+{
+    ev_embed watcher;
+    ev_embed_init(&watcher, NULL, ev);
+    ev_embed_start(ev, &watcher);
+    int fd = watcher.io.fd;
+    ev_embed_stop(ev, &watcher);
+    return fd;
+}
+
 int
 poller_open(Loop *loop)
 {
@@ -193,7 +206,7 @@ poller_open(Loop *loop)
         return -1;
     }
     poller->loop = loop;
-    poller->backend = -1;
+    poller->backend = find_backend(poller->ev);
     poller->fork_count = fork_count;
     ev_set_userdata(poller->ev, poller);
     ev_io_init(&poller->waker, on_woken, waker, EV_READ);
@@ -201,7 +214,6 @@ poller_open(Loop *loop)
     ev_init(&poller->timeout, on_timeout);
     ev_fork_init(&poller->rebuild, on_rebuild);
     ev_fork_start(poller->ev, &poller->rebuild);
-    ev_run(poller->ev, EVRUN_NOWAIT); /* Registers the waker, which poller_check() relies on. */
     ev_set_loop_release_cb(poller->ev, before_wait, after_wait);
     loop->poller = poller;
     return 0;
@@ -267,8 +279,7 @@ poller_check(Loop *loop, int fd)
     int error = platform_check_pollable(fd) < 0 ? errno : 0;
     lock_acquire(&loop->lock);
     Poller *poller = loop->poller;
-    if (error == 0 && poller != NULL &&
-        (fd == poller->waker.fd || platform_is_poller_of(fd, poller->waker.fd))) {
+    if (error == 0 && poller != NULL && (fd == poller->waker.fd || fd == poller->backend)) {
         error = EINVAL; /* one of the loop's own */
     }
     lock_release(&loop->lock);
@@ -456,24 +467,12 @@ poller_forget(Loop *loop, int fd)
     lock_acquire(&loop->lock);
     Poller *poller = loop->poller;
     Descriptor *descriptor = find(loop, fd);
-    if (descriptor != NULL && unlikely(poller->backend >= 0) && wanted_events(descriptor) == 0 &&
+    if (descriptor != NULL && unlikely(poller->has_duplicates) && wanted_events(descriptor) == 0 &&
         !poller->polling && poller->fork_count == fork_count) {
         platform_stop_polling(poller->backend, fd);
         descriptor->reopened = true;
     }
     lock_release(&loop->lock);
-}
-
-/* libev shows its descriptor only to a watcher that embeds the loop. */
-static COLD int
-find_backend(struct ev_loop *ev)
-{
-    ev_embed watcher;
-    ev_embed_init(&watcher, NULL, ev);
-    ev_embed_start(ev, &watcher);
-    int fd = watcher.io.fd;
-    ev_embed_stop(ev, &watcher);
-    return fd;
 }
 
 /* A child shares the parent's epoll set and waker until it has its own. */
@@ -575,7 +574,8 @@ poller_poll(Loop *loop, double timeout)
         poller->polling = false;
         if (unlikely(poller->was_rebuilt)) {
             poller->was_rebuilt = false;
-            poller->backend = has_forked ? -1 : find_backend(poller->ev);
+            poller->has_duplicates = !has_forked;
+            poller->backend = find_backend(poller->ev);
         }
         error = queue_ready_watches(poller);
     }

@@ -243,6 +243,7 @@ Loop_run_forever(PyObject *self, PyObject *unused)
     if (loop_check_open(loop) < 0 || discard_result(call_method(STR(_check_running), self)) < 0) {
         return NULL;
     }
+    loop_find_class_overrides(loop);
     loop->starting_forever = true;
     PyObject *result = call_inherited(state.BaseEventLoop, STR(run_forever), self, NULL, 0, NULL);
     loop->starting_forever = false;

@@ -102,7 +102,8 @@ static size_t
 find_in_thread_state(PyObject *marker)
 {
     const char *thread = (const char *)PyThreadState_Get();
-    for (size_t at = sizeof(PyThreadState); at < sizeof(PyThreadState) + 256; at += sizeof marker) {
+    for (size_t at = sizeof(PyThreadState); at < sizeof(PyThreadState) + 256;
+         at += sizeof(PyObject *)) {
         if (*(PyObject *const *)(thread + at) == marker) {
             return at;
         }

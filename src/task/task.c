@@ -94,27 +94,36 @@ construct_task(Loop *loop, PyObject *const *args, Py_ssize_t nargs, PyObject *kw
     return task;
 }
 
+/* Whether asyncio's create_task() would only make an asyncio.Task, perhaps an eager one. */
+static inline bool
+makes_plain_tasks(Loop *loop, Options *options)
+{
+#if PYTHON_3_12
+    options->eager = loop->task_factory == state.eager_task_factory;
+#endif
+    loop_overrides(loop); /* for `create_task_is_wrapped` */
+    return (loop->task_factory == NULL || options->eager) && loop->open &&
+           !loop->create_task_is_wrapped &&
+           PyDict_GetItemWithError(state.tasks_namespace, STR(Task)) == state.StockTask;
+}
+
 static PyObject *
 Loop_create_task(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
     Options options = {0};
-    bool is_usual = self->task_factory == NULL;
-#if PYTHON_3_12
-    options.eager = self->task_factory == state.eager_task_factory;
-#endif
-    bool has_factory = !is_usual;
-    is_usual = (is_usual || options.eager) && nargs == 1 && self->open &&
-               PyDict_GetItemWithError(state.tasks_namespace, STR(Task)) == state.StockTask &&
-               read_options(args + 1, kwnames, &options);
-    /* Before 3.14, a factory's task is named only after its first step. */
-    if (is_usual && likely(layout.verified && loop_is_plain(self) && PyCoro_CheckExact(args[0])) &&
-        (PYTHON_3_14 || !has_factory || options.name == NULL)) {
-        return new_task(self, args[0], &options);
+    if (likely(nargs == 1 && makes_plain_tasks(self, &options) &&
+               read_options(args + 1, kwnames, &options))) {
+        bool has_factory = self->task_factory != NULL;
+        /* Before 3.14, a factory's task is named only after its first step. */
+        if (likely(layout.verified && loop_is_plain(self) && PyCoro_CheckExact(args[0])) &&
+            (PYTHON_3_14 || !has_factory || options.name == NULL)) {
+            return new_task(self, args[0], &options);
+        }
+        if (!has_factory) {
+            return construct_task(self, args, nargs, kwnames);
+        }
     }
-    if (is_usual && !has_factory) {
-        return construct_task(self, args, nargs, kwnames);
-    }
-    return call_inherited(state.BaseEventLoop, STR(create_task), (PyObject *)self, args, nargs,
+    return call_inherited(state.SelectorEventLoop, STR(create_task), (PyObject *)self, args, nargs,
                           kwnames);
 }
 

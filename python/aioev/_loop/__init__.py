@@ -5,7 +5,7 @@ import functools
 import selectors
 import warnings
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVarTuple
 
 from .. import _core
 from .._stats import Stats
@@ -13,6 +13,8 @@ from .children import Children
 from .private import StockLoop, base_events, format_helpers
 from .sockets import Sockets
 from .transports import Transports
+
+_Ts = TypeVarTuple("_Ts")
 
 
 class _SelectorStandIn:
@@ -123,7 +125,7 @@ class Loop(Transports, Sockets, Children, _core.LoopCore, asyncio.SelectorEventL
         if self._csock is not None:
             StockLoop._close_self_pipe(self)
 
-    def add_signal_handler(self, sig: int, callback: Callable[..., object], *args: Any) -> None:
+    def add_signal_handler(self, sig: int, callback: Callable[[*_Ts], object], *args: *_Ts) -> None:
         if self._csock is None and not self.is_closed():
             StockLoop._make_self_pipe(self)
         super().add_signal_handler(sig, callback, *args)

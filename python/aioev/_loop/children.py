@@ -1,6 +1,7 @@
 """Child processes: asyncio's transport, with an exit watch that needs no thread or SIGCHLD."""
 
 import asyncio
+import contextlib
 import os
 import threading
 from typing import Any
@@ -21,6 +22,11 @@ def _reap(transport: Any) -> int:
             "child process pid %d exit status already read:  will report returncode 255", pid
         )
         return 255
+
+
+def _publish_exit(transport: Any) -> None:
+    """In one step, or a signal sent in between could reach a process that has reused the id."""
+    transport._process_exited(_reap(transport))
 
 
 class Children(LoopPart):
@@ -54,13 +60,15 @@ class Children(LoopPart):
         self._remove_reader(pidfd)
         pidfd.close()
         # A turn later, so that output which is already in the pipes comes first.
-        self.call_soon(transport._process_exited, _reap(transport))
+        self.call_soon(_publish_exit, transport)
 
     def _wait_in_thread(self, transport: Any) -> None:
-        code = _reap(transport)
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_PID, transport.get_pid(), os.WEXITED | os.WNOWAIT)
         try:
-            self.call_soon_threadsafe(transport._process_exited, code)
+            self.call_soon_threadsafe(_publish_exit, transport)
         except RuntimeError:
+            _reap(transport)
             unix_events.logger.warning(
                 "Loop %r that handles pid %r is closed", self, transport.get_pid()
             )

@@ -1,6 +1,8 @@
 """The private parts of asyncio that the loop builds on. Its stubs do not describe them."""
 
 import asyncio
+import asyncio.format_helpers
+import asyncio.sslproto
 from typing import TYPE_CHECKING, Any
 
 from .. import _core

@@ -57,8 +57,8 @@ class Sockets(LoopPart):
         return received
 
     async def sock_sendall(self, sock: socket.socket, data: "ReadableBuffer") -> None:
-        rest: ReadableBuffer | None = data
-        while (rest := self._attempt_send(sock, rest)) is not None:
+        while (rest := self._attempt_send(sock, data)) is not None:
+            data = rest
             await self._writable(sock)
 
     async def sock_sendto(self, sock: socket.socket, data: "ReadableBuffer", address: Any) -> Any:

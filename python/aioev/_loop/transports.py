@@ -13,7 +13,6 @@ from .._plain_socket import PlainSocket
 from .private import LoopPart, StockLoop, sslproto
 
 _NATIVE_FAMILIES = frozenset({socket.AF_INET, socket.AF_INET6, socket.AF_UNIX})
-_WILDCARD_HOSTS = frozenset({"0.0.0.0", "::", "::ffff:0.0.0.0"})
 # The plain number, without the enum that `socket.socket.family` makes of it.
 _family_of = PlainSocket.__mro__[1].family.__get__  # type: ignore[attr-defined]
 
@@ -63,8 +62,10 @@ def _new_session(
 
 def _take_unread_bytes(protocol: Any) -> bytes:
     """A client may send its hello right behind the request for TLS, into the stream's buffer."""
-    reader = isinstance(protocol, asyncio.StreamReaderProtocol) and protocol._stream_reader
-    if not reader:
+    if (
+        not issubclass(type(protocol), asyncio.StreamReaderProtocol)
+        or (reader := protocol._stream_reader) is None
+    ):
         return b""
     unread = bytes(reader._buffer)
     reader._buffer.clear()
@@ -153,7 +154,7 @@ class Transports(LoopPart):
         ssl_shutdown_timeout: float | None = None,
     ) -> Any:
         ssl = sslproto.ssl
-        is_native = isinstance(transport, _core.StreamTransport | _core.TlsTransport)
+        is_native = isinstance(transport, _core.StreamTransport | _core.SslTransport)
         if not (is_native and ssl and isinstance(sslcontext, ssl.SSLContext)):
             return await StockLoop.start_tls(
                 self,
@@ -215,12 +216,10 @@ class Transports(LoopPart):
             if sock.fileno() >= 0:
                 self._start_serving(protocol_factory, sock, sslcontext, server, backlog, *timeouts)
 
-        name = sock.getsockname()
-        is_wildcard = isinstance(name, tuple) and name[0] in _WILDCARD_HOSTS
         self._add_reader(
             sock.fileno(),
             self._accept_connections,
-            *(sock, sock.proto, None if is_wildcard else name, backlog, protocol_factory, server),
+            *(sock, sock.proto, backlog, protocol_factory, server),
             *(secure if sslcontext else None, back_off),
             context=None if context is None else context.copy(),
         )

@@ -149,8 +149,11 @@ deliver_once(Tls *self)
         if (deliver_get_buffer(transport, hint, &view) < 0) {
             return -1;
         }
-    } else if ((view.buf = loop_scratch(transport->loop, SCRATCH_DECRYPTED)) == NULL) {
-        return -1;
+    } else {
+        view.buf = loop_scratch(transport->loop, SCRATCH_DECRYPTED);
+        if (view.buf == NULL) {
+            return -1;
+        }
     }
     size_t size = self->phase == OPEN ? decrypt(self, view.buf, (size_t)view.len, &outcome) : 0;
     /* Records that came before a bad one are good. */
@@ -357,10 +360,9 @@ note_lost(Tls *self, PyObject *reason)
     /* start_tls() takes a connected protocol over, which still has to hear of the end. */
     bool is_connected = self->was_open || (!self->announces && self->below != NULL);
     Py_CLEAR(self->below);
-    if (!is_connected) {
-        Py_SETREF(transport->protocol, Py_NewRef(Py_None));
-    }
-    if (transport_schedule_loss(transport, reason) < 0 || cancel_timer(self) < 0) {
+    int status =
+        is_connected ? transport_schedule_loss(transport, reason) : transport_release(transport);
+    if (status < 0 || cancel_timer(self) < 0) {
         return -1;
     }
     return wake_waiter(self, reason != NULL ? reason : PyExc_ConnectionResetError);

@@ -180,7 +180,7 @@ int
 tls_init_type(void)
 {
     TlsType = transport_create_type(&(TransportKind){
-        .name = "aioev._core.TlsTransport",
+        .name = "aioev._core.SslTransport",
         .size = sizeof(Tls),
         .bases = state.FlowControlMixin,
         .methods = {transport_reading_methods, flow_methods, writing_methods, tls_methods},
