@@ -9,9 +9,8 @@ enum { MAX_WRAPPERS = 8, MAX_AWAITS = 64 };
 
 // clang-format off
 #define ATTRIBUTES(X)                                                                              \
-    X(__call__) X(__qualname__) X(__self__) X(__wrapped__) X(_callback) X(_coro) X(_protocol)      \
-    X(_read_ready) X(cr_await) X(cr_code) X(cr_frame) X(func) X(gi_code) X(gi_frame)               \
-    X(gi_yieldfrom)
+    X(__call__) X(__qualname__) X(__self__) X(__wrapped__) X(_callback) X(_coro) X(cr_await)       \
+    X(cr_code) X(cr_frame) X(func) X(gi_code) X(gi_frame) X(gi_yieldfrom)
 // clang-format on
 
 static struct {
@@ -229,25 +228,12 @@ sites_name_task(Sites *sites, PyObject *task, PyObject **coroutine)
 
 /* Callbacks */
 
-static PyObject *
-unwrap_method(PyObject *self, PyObject *function)
-{
-    /* Pipes use asyncio's own transport, whose reader calls the protocol. */
-    bool reads = PyFunction_Check(function) &&
-                 ((PyFunctionObject *)function)->func_name == attribute._read_ready;
-    PyObject *method = reads ? look_up(self, attribute._protocol) : NULL;
-    if (method != NULL) {
-        Py_SETREF(method, look_up(method, STR(data_received)));
-    }
-    return method != NULL ? method : Py_NewRef(function);
-}
-
 /* What a wrapper calls, or NULL. For a task's step or wake-up, that is the task. */
 static PyObject *
 unwrap(PyObject *callback)
 {
     if (PyMethod_Check(callback)) {
-        return unwrap_method(PyMethod_GET_SELF(callback), PyMethod_GET_FUNCTION(callback));
+        return Py_NewRef(PyMethod_GET_FUNCTION(callback));
     }
     if (PyFunction_Check(callback)) {
         bool has_attributes = ((PyFunctionObject *)callback)->func_dict != NULL;

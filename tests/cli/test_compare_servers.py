@@ -74,7 +74,7 @@ def test_error_pages_are_not_throughput(shell, port):
 
 def test_uvicorn_on_a_loop_of_its_own_choice(shell, port):
     result = compare_uvicorn(shell, port, "/")
-    assert (result.returncode, result.stdout) == (1, "") and "add --loop {loop}" in result.stderr
+    assert "add --loop {loop}" in result.stderr and (result.returncode, result.stdout) == (1, "")
 
 
 @pytest.mark.parametrize(
