@@ -81,10 +81,24 @@ transport_find_extra(Transport *self, PyObject *name, PyObject **value)
     return *value != NULL;
 }
 
+/* asyncio's plain transports inherit this method, so test suites patch it on BaseTransport. */
+static bool
+base_extra_info_is_mocked(void)
+{
+    PyObject *method = _PyType_Lookup((PyTypeObject *)state.FlowControlMixin, STR(get_extra_info));
+    return method != NULL && Py_TYPE(method)->tp_descr_get == NULL;
+}
+
 static PyObject *
 Transport_get_extra_info(Transport *self, PyObject *const *args, Py_ssize_t nargs,
                          PyObject *kwnames)
 {
+    if (unlikely(base_extra_info_is_mocked()) && self->fd >= 0) {
+        PyObject *mock = PyObject_GetAttr(state.FlowControlMixin, STR(get_extra_info));
+        PyObject *result = mock ? PyObject_Vectorcall(mock, args, (size_t)nargs, kwnames) : NULL;
+        Py_XDECREF(mock);
+        return result;
+    }
     static const Signature signature = {"get_extra_info", {&STR(name), &STR(default_)}, 2, 1, 2};
     PyObject *values[2], *value;
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0) {

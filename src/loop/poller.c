@@ -28,7 +28,8 @@ struct Poller {
     ev_fork rebuild;
     Descriptor **descriptors; /* by number; each has a fixed address, as libev demands */
     int capacity;
-    Descriptor *changed;
+    Descriptor *changed; /* oldest first, which is the order that the kernel then reports in */
+    Descriptor *last_changed;
     Descriptor *ready;
     PyThreadState *thread;
     unsigned fork_count;
@@ -84,8 +85,9 @@ note_change(Poller *poller, Descriptor *descriptor)
 {
     if (!descriptor->changed) {
         descriptor->changed = true;
-        descriptor->next_changed = poller->changed;
-        poller->changed = descriptor;
+        descriptor->next_changed = NULL;
+        *(poller->changed ? &poller->last_changed->next_changed : &poller->changed) = descriptor;
+        poller->last_changed = descriptor;
     }
     poller_wake(poller->loop); /* As in asyncio, another thread's change counts at once. */
 }
