@@ -26,6 +26,13 @@ result_is_true(PyObject *result)
     return truth;
 }
 
+/* 0 for any answer, or -1. Py_MIN() would make a failing call twice. */
+static inline int
+only_failure(int answer)
+{
+    return answer < 0 ? -1 : 0;
+}
+
 static inline PyObject *
 none_or_error(int status)
 {

@@ -29,7 +29,7 @@ static inline void
 pool_free(Pool *pool, void *object)
 {
     PyTypeObject *type = Py_TYPE(object);
-    if (pool->count < POOL_CAPACITY) {
+    if (POOL_CAPACITY > 0 && pool->count < POOL_CAPACITY) {
         pool->spares[pool->count++] = object;
     } else {
         PyObject_GC_Del(object);

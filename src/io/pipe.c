@@ -15,7 +15,7 @@ static TransportOps read_pipe_ops, write_pipe_ops;
 static int
 tell_of_eof(Transport *self, PyObject *unused)
 {
-    return self->released ? 0 : Py_MIN(0, deliver_eof(self));
+    return self->released ? 0 : only_failure(deliver_eof(self));
 }
 TRANSPORT_JOB(tell_of_eof, "eof_received");
 
@@ -30,12 +30,13 @@ read_ready(Transport *self, PyObject *unused)
     ssize_t size = buffer == NULL ? -1 : read(self->fd, buffer, self->read_size);
     if (size > 0) {
         self->loop->stats.bytes_read += (uint64_t)size;
-        return deliver_bytes(self, buffer, (size_t)size);
-    }
-    if (size == 0) {
+        int status = deliver_bytes(self, buffer, (size_t)size);
+        if (status == 0 || !PyErr_ExceptionMatches(PyExc_MemoryError)) { /* which lost the bytes */
+            return status;
+        }
+    } else if (size == 0) {
         return transport_schedule(self, &tell_of_eof_job, NULL) < 0 ? -1 : transport_close(self);
-    }
-    if (buffer != NULL) {
+    } else if (buffer != NULL) {
         if (errno_means_wait()) {
             return 0;
         }

@@ -185,7 +185,7 @@ int
 transport_stop_reading(Transport *self)
 {
     self->is_watching = false;
-    return Py_MIN(0, watch_remove(self->loop, self->fd, SIDE_READ, (PyObject *)self));
+    return only_failure(watch_remove(self->loop, self->fd, SIDE_READ, (PyObject *)self));
 }
 
 int
@@ -219,7 +219,7 @@ transport_watch_writing(Transport *self, bool on)
         return watch_set(self->loop, self->fd, SIDE_WRITE, self->ops->write_job, (PyObject *)self,
                          self->context);
     }
-    return Py_MIN(0, watch_remove(self->loop, self->fd, SIDE_WRITE, (PyObject *)self));
+    return only_failure(watch_remove(self->loop, self->fd, SIDE_WRITE, (PyObject *)self));
 }
 
 static int

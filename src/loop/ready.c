@@ -17,9 +17,9 @@ ready_grow(ReadyQueue *queue)
     size_t capacity = queue->capacity == 0 ? FIRST_CAPACITY : queue->capacity * 2;
     Entry *entries = PyMem_Realloc(queue->entries, capacity * sizeof(Entry));
     if (entries == NULL) {
-        return false;
+        return queue->length < queue->capacity;
     }
-    /* The ring is full, so the entries before its head are its tail. */
+    /* The ring's tail, if it has wrapped, is before its head. */
     memcpy(entries + queue->capacity, entries, queue->head * sizeof(Entry));
     queue->entries = entries;
     queue->capacity = capacity;
@@ -30,8 +30,10 @@ void
 ready_trim(ReadyQueue *queue)
 {
     if (queue->length == 0 && queue->capacity > KEPT_CAPACITY) {
-        PyMem_Free(queue->entries);
-        *queue = (ReadyQueue){0};
+        Entry *entries = PyMem_Realloc(queue->entries, FIRST_CAPACITY * sizeof(Entry));
+        if (entries != NULL) {
+            *queue = (ReadyQueue){entries, FIRST_CAPACITY, 0, 0};
+        }
     }
 }
 

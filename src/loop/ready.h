@@ -66,14 +66,17 @@ entry_release(const Entry *entry)
 
 int entry_traverse(const Entry *entry, visitproc visit, void *arg);
 
-/* Returns false, with no exception set, if there is no memory. */
+/* A queue grows while it has this much room left, so that one failure to do so loses no work. */
+enum { READY_SPARE = 16 };
+
+/* Returns false, with no exception set, if there is no memory and no room. */
 bool ready_grow(ReadyQueue *queue);
 
 /* The place for one more entry, which the caller must fill; NULL if there is no memory. */
 static inline Entry *
 ready_append(ReadyQueue *queue)
 {
-    if (unlikely(queue->length == queue->capacity) && !ready_grow(queue)) {
+    if (unlikely(queue->length + READY_SPARE >= queue->capacity) && !ready_grow(queue)) {
         return NULL;
     }
     return &queue->entries[(queue->head + queue->length++) & (queue->capacity - 1)];

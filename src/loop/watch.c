@@ -174,7 +174,10 @@ remove_watch(Loop *loop, Side side, bool public, PyObject *const *args, Py_ssize
     if (public && watch_check_no_transport(loop, fd, file) < 0) {
         return NULL;
     }
-    if (number < 0 && loop->open) {
+    if (!loop->open) {
+        return Py_NewRef(Py_False);
+    }
+    if (number < 0) {
         fd = poller_find(loop, file); /* a socket that was closed since it was added */
         if (fd < 0) {
             return raise_invalid(number);

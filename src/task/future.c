@@ -453,21 +453,19 @@ future_dealloc(PyObject *self)
 {
     Future *future = (Future *)self;
     PyTypeObject *type = Py_TYPE(self);
-    bool is_abandoned_task = future->state == FUTURE_PENDING && type != layout.Future &&
-                             PyType_IsSubtype(type, layout.StockTask);
-    if (PYTHON_3_14 && unlikely(is_abandoned_task)) {
-        layout.StockTask->tp_dealloc(self); /* It is still in the list of tasks. */
+    bool is_task =
+        type != layout.Future && (type == layout.Task || PyType_IsSubtype(type, layout.StockTask));
+    if (is_task && unlikely(registry_links_to((Task *)self))) {
+        layout.StockTask->tp_dealloc(self); /* which unlinks it */
         return;
     }
-    if (unlikely(is_abandoned_task || future->log_exception) &&
+    if (unlikely((is_task && future->state == FUTURE_PENDING) || future->log_exception) &&
         PyObject_CallFinalizerFromDealloc(self) < 0) {
         return;
     }
     PyObject_GC_UnTrack(self);
     Py_TRASHCAN_BEGIN(self, future_dealloc);
     clear_weak_references(self);
-    bool is_task =
-        type != layout.Future && (type == layout.Task || PyType_IsSubtype(type, layout.StockTask));
     (is_task ? layout.StockTask : layout.StockFuture)->tp_clear(self);
     if (likely((type == layout.Future || type == layout.Task) && !future->log_exception &&
                !PyObject_GC_IsFinalized(self))) {

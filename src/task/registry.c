@@ -100,7 +100,7 @@ registry_end_eager(PyObject *loop, Task *task, PyObject *previous)
     Py_DECREF(previous);
 #if !PYTHON_3_14
     if (status == 0) {
-        status = Py_MIN(0, PySet_Discard(state.eager_tasks, (PyObject *)task));
+        status = only_failure(PySet_Discard(state.eager_tasks, (PyObject *)task));
     }
     if (status == 0 && task->state == FUTURE_PENDING) {
         status = registry_add(task);

@@ -61,6 +61,13 @@ registry_note_done(Future *future)
                : 0;
 }
 
+/* Whether asyncio's list of tasks still points to it. Its state does not tell. */
+static inline bool
+registry_links_to(Task *task)
+{
+    return task->list_links[0] != NULL;
+}
+
 /* For these two, the caller holds the future's critical section. */
 static inline int
 registry_add_waiter(Future *future, Task *task)
@@ -115,6 +122,12 @@ static inline int
 registry_note_done(Future *future)
 {
     return 0;
+}
+
+static inline bool
+registry_links_to(Task *task)
+{
+    return false;
 }
 
 static inline int

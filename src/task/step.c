@@ -74,13 +74,17 @@ static inline int
 wait_for_exact_future(Task *task, Future *future)
 {
     int status = check_future(task, (PyObject *)future, future->loop, future->blocking);
-    if (status <= 0 || registry_add_waiter(future, task) < 0) {
-        return status == 0 ? 0 : -1;
+    if (status <= 0) {
+        return status;
     }
     future->blocking = 0;
+    if (registry_add_waiter(future, task) < 0) {
+        return -1;
+    }
     Py_XSETREF(task->waiter, Py_NewRef(future));
+    /* Not for a task: CPython's step may be the one to finish it, and to pass its callbacks on. */
     bool can_stand_for_wakeup =
-        (Py_IS_TYPE(future, layout.Future) || Py_IS_TYPE(future, layout.Task)) &&
+        Py_IS_TYPE(future, layout.Future) &&
         (Py_IS_TYPE(task, layout.Task) || Py_IS_TYPE(task, layout.StockTask)) &&
         future->first_callback == NULL && future->later_callbacks == NULL &&
         as_plain_loop(task->loop) != NULL;
@@ -164,6 +168,19 @@ wait_for_other(Task *task, PyObject *yielded)
     return 1;
 }
 
+/* Nothing would wake a task that ran out of memory between two steps, so it gets the error. */
+static COLD int
+throw_if_out_of_memory(Task *task)
+{
+    if (!PyErr_ExceptionMatches(PyExc_MemoryError)) {
+        return -1;
+    }
+    PyObject *error = PyErr_GetRaisedException();
+    int status = step_schedule(task, error);
+    Py_DECREF(error);
+    return status;
+}
+
 static inline int
 suspend(Task *task, PyObject *yielded)
 {
@@ -177,7 +194,7 @@ suspend(Task *task, PyObject *yielded)
         waiting = wait_for_other(task, yielded);
     }
     if (likely(waiting <= 0 || !task->must_cancel)) {
-        return Py_MIN(waiting, 0);
+        return unlikely(waiting < 0) ? throw_if_out_of_memory(task) : 0;
     }
     PyObject *message = new_ref_or_none(task->cancel_message);
     int cancelled = result_is_true(call_method(STR(cancel), yielded, message));
@@ -238,7 +255,7 @@ advance(Task *task, PyObject *exception)
         if (exception == NULL || !PyErr_GivenExceptionMatches(exception, state.CancelledError)) {
             Py_XSETREF(exception, future_cancelled_error((Future *)task));
             if (exception == NULL) {
-                return -1;
+                return throw_if_out_of_memory(task);
             }
         }
         task->must_cancel = 0;
@@ -283,7 +300,7 @@ step(Loop *loop, Task *task, PyObject *exception)
     }
     loop->stats.task_steps++;
     if (registry_enter((PyObject *)loop, task) < 0) {
-        return -1;
+        return throw_if_out_of_memory(task);
     }
     int status = advance(task, exception);
     return registry_leave((PyObject *)loop, task) < 0 ? -1 : status;

@@ -151,6 +151,18 @@ PyMethodDef task_loop_methods[] = {
     {0},
 };
 
+/* CPython's two getters crash, in some releases, on a task whose __init__ never ran. */
+static PyObject *
+Task_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    Task *task = (Task *)PyType_GenericNew(type, args, keywords);
+    if (task != NULL) {
+        task->coroutine = Py_NewRef(Py_None);
+        task->context = Py_NewRef(Py_None);
+    }
+    return (PyObject *)task;
+}
+
 int
 task_init_type(void)
 {
@@ -160,6 +172,7 @@ task_init_type(void)
                     ", eager_start=False"
 #endif
                     ")\n--\n\nasyncio.Task, with shortcuts on aioev's loop."},
+        {Py_tp_new, Task_new},
         {Py_tp_dealloc, future_dealloc},
         {Py_tp_getset, future_getsets},
         {Py_tp_iter, await_future},

@@ -118,10 +118,13 @@ shake_hands(Tls *self)
     self->phase = OPEN;
     self->was_open = true;
     if (self->announces &&
-        discard_result(transport_call(&self->base, STR(connection_made), (PyObject *)self)) < 0) {
+        discard_result(transport_call(&self->base, STR(connection_made), (PyObject *)self)) < 0 &&
+        !error_leaves_loop()) {
         return -1;
     }
-    return wake_waiter(self, NULL);
+    PyObject *interrupt = PyErr_GetRaisedException();
+    wake_waiter(self, NULL);
+    return error_restore(interrupt);
 }
 
 /* Fill the buffer with records. `*outcome` is what stopped that: see tls_session_read(). */
@@ -189,7 +192,11 @@ begin_shutdown(Tls *self)
     self->base.closing = true;
     self->phase = SHUTTING_DOWN;
     self->unsent_at_timer = tls_unsent_size(self);
-    return set_timer(self, self->shutdown_timeout);
+    if (set_timer(self, self->shutdown_timeout) == 0) {
+        return 0;
+    }
+    /* A second close() would do nothing, so nothing else would end the connection. */
+    return self->base.loop->open ? transport_fail(&self->base, "Fatal error on transport") : -1;
 }
 
 static int schedule_progress(Tls *self);
@@ -252,11 +259,13 @@ shut_down(Tls *self)
         return 0;
     }
     self->phase = FINISHED;
-    if (cancel_timer(self) < 0 || tell_of_eof(self) < 0) {
+    bool failed = cancel_timer(self) < 0 || tell_of_eof(self) < 0;
+    if (failed && !error_leaves_loop()) {
         return -1;
     }
+    PyObject *interrupt = PyErr_GetRaisedException();
     CALL_BELOW(self, status, below->ops->close(below));
-    return status;
+    return error_restore(interrupt);
 }
 
 int
@@ -358,7 +367,8 @@ note_lost(Tls *self, PyObject *reason)
     self->phase = FINISHED;
     write_queue_clear(&self->backlog);
     /* start_tls() takes a connected protocol over, which still has to hear of the end. */
-    bool is_connected = self->was_open || (!self->announces && self->below != NULL);
+    bool is_connected = self->was_open || transport->delivery == DELIVER_TO_TLS ||
+                        (!self->announces && self->below != NULL);
     Py_CLEAR(self->below);
     int status =
         is_connected ? transport_schedule_loss(transport, reason) : transport_release(transport);
