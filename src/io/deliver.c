@@ -5,20 +5,29 @@
 #include "io/tls/tls.h"
 
 int
+deliver_object(Transport *transport, PyObject *bytes)
+{
+    int status =
+        bytes == NULL ? -1 : discard_result(transport_call(transport, STR(data_received), bytes));
+    Py_XDECREF(bytes);
+    return status;
+}
+
+int
 deliver_bytes(Transport *transport, const char *data, size_t size)
 {
-    PyObject *protocol = Py_NewRef(transport->protocol);
-    bool to_tls = transport->delivery == DELIVER_TO_TLS;
-    int status =
-        to_tls ? tls_receive(protocol, data, size) : stream_reader_feed(protocol, data, size);
-    if (status == 0 && !to_tls) {
-        PyObject *bytes = PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
-        status =
-            bytes == NULL ? -1 : discard_result(call_method(STR(data_received), protocol, bytes));
-        Py_XDECREF(bytes);
+    int fed = 0;
+    if (!deliver_needs_object(transport)) {
+        PyObject *protocol = Py_NewRef(transport->protocol);
+        if (transport->delivery == DELIVER_TO_TLS) {
+            fed = tls_receive(protocol, data, size) < 0 ? -1 : 1;
+        } else {
+            fed = stream_reader_feed(protocol, data, size);
+        }
+        Py_DECREF(protocol);
     }
-    Py_DECREF(protocol);
-    return Py_MIN(status, 0);
+    return fed != 0 ? only_failure(fed)
+                    : deliver_object(transport, PyBytes_FromStringAndSize(data, (Py_ssize_t)size));
 }
 
 int

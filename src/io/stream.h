@@ -9,6 +9,7 @@ typedef struct {
     WriteQueue queue;
     Cork cork;
     PyObject *drained; /* while sendfile() has the socket: a future for the queue to empty */
+    uint32_t last_read_size;
     bool is_tcp;
     bool wrote_eof;
 } Stream;
