@@ -6,7 +6,7 @@ aioev compare examples/key_value.py
 import asyncio
 
 CLIENTS = 50
-ROUNDS = 200
+ROUNDS = 400
 KEYS_PER_REQUEST = 4
 
 store: dict[bytes, bytes] = {}

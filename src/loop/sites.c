@@ -7,14 +7,23 @@
 /* Limits for wrappers of wrappers, which may form a cycle, and for a chain of awaits. */
 enum { MAX_WRAPPERS = 8, MAX_AWAITS = 64 };
 
-// clang-format off
 #define ATTRIBUTES(X)                                                                              \
-    X(__call__) X(__qualname__) X(__self__) X(__wrapped__) X(_callback) X(_coro) X(cr_await)       \
-    X(cr_code) X(cr_frame) X(func) X(gi_code) X(gi_frame) X(gi_yieldfrom)
-// clang-format on
+    X(call, "__call__")                                                                            \
+    X(qualname, "__qualname__")                                                                    \
+    X(self, "__self__")                                                                            \
+    X(wrapped, "__wrapped__")                                                                      \
+    X(callback, "_callback")                                                                       \
+    X(coro, "_coro")                                                                               \
+    X(cr_await, "cr_await")                                                                        \
+    X(cr_code, "cr_code")                                                                          \
+    X(cr_frame, "cr_frame")                                                                        \
+    X(func, "func")                                                                                \
+    X(gi_code, "gi_code")                                                                          \
+    X(gi_frame, "gi_frame")                                                                        \
+    X(gi_yieldfrom, "gi_yieldfrom")
 
 static struct {
-#define X(name) PyObject *name;
+#define X(field, text) PyObject *field;
     ATTRIBUTES(X)
 #undef X
 } attribute;
@@ -24,9 +33,9 @@ static PyObject *partial_class;
 int
 sites_init(void)
 {
-#define X(name)                                                                                    \
-    Py_XSETREF(attribute.name, PyUnicode_InternFromString(#name));                                 \
-    if (attribute.name == NULL) {                                                                  \
+#define X(field, text)                                                                             \
+    Py_XSETREF(attribute.field, PyUnicode_InternFromString(text));                                 \
+    if (attribute.field == NULL) {                                                                 \
         return -1;                                                                                 \
     }
     ATTRIBUTES(X)
@@ -173,7 +182,7 @@ name_link(Sites *sites, PyObject *link)
     uint32_t site = sites_name_code(sites, (PyCodeObject *)code);
     if (sites->all[site].origin == ORIGIN_USER) {
         /* functools.wraps() gives a decorator's coroutine the name of another function. */
-        PyObject *name = look_up(link, attribute.__qualname__);
+        PyObject *name = look_up(link, attribute.qualname);
         if (name != NULL && PyUnicode_Compare(name, ((PyCodeObject *)code)->co_qualname) != 0) {
             sites->all[site].origin = ORIGIN_DECORATOR;
         }
@@ -222,7 +231,7 @@ sites_name_coroutine(Sites *sites, PyObject *coroutine)
 Work
 sites_name_task(Sites *sites, PyObject *task, PyObject **coroutine)
 {
-    *coroutine = look_up(task, attribute._coro);
+    *coroutine = look_up(task, attribute.coro);
     return *coroutine == NULL ? (Work){0} : sites_name_coroutine(sites, *coroutine);
 }
 
@@ -237,7 +246,7 @@ unwrap(PyObject *callback)
     }
     if (PyFunction_Check(callback)) {
         bool has_attributes = ((PyFunctionObject *)callback)->func_dict != NULL;
-        return has_attributes ? look_up(callback, attribute.__wrapped__) : NULL;
+        return has_attributes ? look_up(callback, attribute.wrapped) : NULL;
     }
     if (PyCFunction_Check(callback)) {
         bool wakes = strcmp(((PyCFunctionObject *)callback)->m_ml->ml_name, "task_wakeup") == 0;
@@ -247,10 +256,10 @@ unwrap(PyObject *callback)
         return look_up(callback, attribute.func);
     }
     if (strstr(Py_TYPE(callback)->tp_name, "TaskStepMethWrapper") != NULL) {
-        return look_up(callback, attribute.__self__);
+        return look_up(callback, attribute.self);
     }
     PyObject *call =
-        Py_TYPE(callback)->tp_call == NULL ? NULL : look_up(Py_TYPE(callback), attribute.__call__);
+        Py_TYPE(callback)->tp_call == NULL ? NULL : look_up(Py_TYPE(callback), attribute.call);
     if (call != NULL && !PyFunction_Check(call)) {
         Py_CLEAR(call);
     }
@@ -306,23 +315,32 @@ protocol_method_name(Sites *sites, const char *text)
     return NULL;
 }
 
-/* The method of the user's protocol, above any layers of TLS, that a transport's job leads to. */
+/* The user's protocol, which is above any layers of TLS. */
+static PyObject *
+top_protocol(Transport *transport, Delivery *delivery)
+{
+    PyObject *layer = Py_NewRef(transport);
+    do {
+        Transport *below = (Transport *)layer;
+        Py_BEGIN_CRITICAL_SECTION(below);
+        layer = Py_NewRef(below->protocol);
+        *delivery = below->delivery;
+        Py_END_CRITICAL_SECTION();
+        Py_DECREF(below);
+    } while (*delivery == DELIVER_TO_TLS && layer != Py_None);
+    return layer;
+}
+
 static PyObject *
 protocol_method(Transport *transport, PyObject *name)
 {
-    PyObject *protocol, *method = NULL;
-    Delivery delivery;
-    Py_BEGIN_CRITICAL_SECTION(transport);
-    protocol = Py_NewRef(transport->protocol);
-    delivery = transport->delivery;
-    Py_END_CRITICAL_SECTION();
-    if (delivery == DELIVER_TO_TLS && protocol != Py_None) {
-        method = protocol_method((Transport *)protocol, name);
-    } else if (name == STR(data_received) && delivery == DELIVER_INTO_BUFFER) {
-        method = look_up(protocol, STR(buffer_updated));
-    } else if (name != NULL && (name != STR(resume_writing) || transport->writing_paused)) {
-        method = look_up(protocol, name);
+    if (name == NULL || (name == STR(resume_writing) && !transport->writing_paused)) {
+        return NULL;
     }
+    Delivery delivery;
+    PyObject *protocol = top_protocol(transport, &delivery);
+    bool into_buffer = name == STR(data_received) && delivery == DELIVER_INTO_BUFFER;
+    PyObject *method = look_up(protocol, into_buffer ? STR(buffer_updated) : name);
     Py_DECREF(protocol);
     return method;
 }
@@ -339,7 +357,7 @@ sites_name_entry(Sites *sites, const Entry *entry, PyObject **coroutine)
         WITH_OBJECT_LOCKED(target, callback = Py_XNewRef(((Handle *)target)->callback));
         break;
     case JOB_STOCK_HANDLE:
-        callback = look_up(target, attribute._callback);
+        callback = look_up(target, attribute.callback);
         break;
     case JOB_CALLBACK:
         callback = Py_NewRef(target);

@@ -27,4 +27,4 @@ def test_the_prometheus_recipe(shell, examples, port):
 
 def test_the_demo_app(shell, examples):
     result = shell.aioev("run", examples / "key_value.py")
-    assert (result.stdout, result.stderr) == ("20,000 requests answered\n", "")
+    assert (result.stdout, result.stderr) == ("40,000 requests answered\n", "")
