@@ -1,12 +1,31 @@
 import functools
+import ssl
 
 import pytest
 from support import protocols
 
 
-@pytest.fixture(params=["tcp", "unix", "tls"])
+class Overriding(ssl.SSLObject):
+    """Overrides send aioev's records through ssl's methods, not straight to OpenSSL."""
+
+    def read(self, *args):
+        return super().read(*args)
+
+    def write(self, data):
+        return super().write(data)
+
+
+@pytest.fixture
+def overriding_contexts(tls, monkeypatch):
+    for context in (tls.client, tls.server):
+        monkeypatch.setattr(context, "sslobject_class", Overriding)
+
+
+@pytest.fixture(params=["tcp", "unix", "tls", "tls overridden"])
 def kind(request):
-    return request.param
+    if "overridden" in request.param:
+        request.getfixturevalue("overriding_contexts")
+    return request.param.split()[0]
 
 
 @pytest.fixture

@@ -6,14 +6,21 @@ import tty
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT
 
 import pytest
+from support.errors import fail, take_only
 from support.protocols import Recorder, assert_same, noise
 from support.waiting import until
 
 
-async def test_pipe_carries_data_with_flow_control():
+async def open_pipe(**reader_hooks):
     loop, (read_end, write_end) = asyncio.get_running_loop(), os.pipe()
-    _, reader = await loop.connect_read_pipe(Recorder, os.fdopen(read_end, "rb", 0))
-    _, writer = await loop.connect_write_pipe(Recorder, os.fdopen(write_end, "wb", 0))
+    reader, writer = Recorder(**reader_hooks), Recorder()
+    await loop.connect_read_pipe(lambda: reader, os.fdopen(read_end, "rb", 0))
+    await loop.connect_write_pipe(lambda: writer, os.fdopen(write_end, "wb", 0))
+    return reader, writer
+
+
+async def test_pipe_carries_data_with_flow_control():
+    reader, writer = await open_pipe()
     reader.transport.pause_reading()
     writer.transport.write(sent := noise(1_000_000))
     writer.transport.write_eof()
@@ -23,6 +30,35 @@ async def test_pipe_carries_data_with_flow_control():
     assert (await writer.ending(), await reader.ending()) == (None, None)
     assert_same(reader.data, sent)
     assert reader.events[-2:] == ["eof", "lost"]
+
+
+@pytest.mark.parametrize("ending", ["close", "abort"])
+async def test_ending_a_write_pipe_sends_or_drops_its_queue_and_closes_the_file(ending):
+    reader, writer = await open_pipe()
+    assert isinstance(reader.transport, asyncio.ReadTransport)
+    assert isinstance(writer.transport, asyncio.WriteTransport)
+    files = [end.transport.get_extra_info("pipe") for end in (reader, writer)]
+    writer.transport.write(sent := noise(3_000_000))
+    getattr(writer.transport, ending)()
+    assert (await writer.ending(), await reader.ending()) == (None, None)
+    assert_same(reader.data, sent[: len(reader.data)])
+    assert (len(reader.data) == len(sent)) == (ending == "close")
+    assert [file.closed for file in files] == [True, True]
+
+
+async def test_idle_write_pipe_ends_quietly_when_the_reader_leaves():
+    reader, writer = await open_pipe(data=lambda protocol: protocol.transport.close())
+    writer.transport.write(b"enough")
+    assert (await reader.ending(), await writer.ending()) == (None, None)
+    assert (reader.events, writer.events) == (["made", "data", "lost"], ["made", "lost"])
+
+
+async def test_failing_read_callback_is_reported_and_the_pipe_stays_open(loop_errors):
+    reader, writer = await open_pipe(data=lambda _: fail(KeyError()))
+    for count in (1, 2):
+        writer.transport.write(b"x")
+        await until(lambda count=count: len(reader.data) == count)
+        assert isinstance(take_only(loop_errors)["exception"], KeyError)
 
 
 async def test_terminal_as_a_pipe():

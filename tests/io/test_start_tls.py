@@ -117,8 +117,9 @@ async def test_abandoned_upgrade_closes_the_connection(connect, tls, trouble):
     if trouble == "cancel":
         await turns()
         upgrading.cancel()
+    await asyncio.wait([upgrading], timeout=2)
     with pytest.raises(ConnectionAbortedError if seconds else asyncio.CancelledError):
-        await upgrading
+        upgrading.result()
     assert await client.ending() is None
 
 

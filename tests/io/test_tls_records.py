@@ -9,6 +9,11 @@ from support.protocols import Recorder, assert_same, connect, noise
 from support.tls_peer import serve_hand_driven_client
 from support.waiting import turns, until
 
+pytestmark = [
+    pytest.mark.usefixtures("kind"),
+    pytest.mark.parametrize("kind", ["tls", "tls overridden"], indirect=True),
+]
+
 
 async def test_data_in_the_packet_that_ends_the_handshake(tls, recorder):
     await serve_hand_driven_client(served := recorder(), tls, first_data=b"early")
@@ -72,6 +77,18 @@ async def test_close_says_goodbye_and_waits_for_the_answer(tls):
     await client.complete(client.tls.unwrap)
     client.sock.send(client.records())
     assert await served.ending() is None
+
+
+@pytest.mark.stock_bug("data that crosses its goodbye makes it drop what is still queued")
+async def test_close_delivers_everything_to_a_peer_that_is_still_talking(tls):
+    client = await serve_hand_driven_client(served := Recorder(), tls)
+    served.transport.write(sent := noise(2_000_000))
+    served.transport.close()
+    client.sock.send(client.records(b"crosses the goodbye"))
+    received = bytearray()
+    while piece := await client.complete(lambda: client.tls.read(1 << 16)):
+        received += piece
+    assert_same(received, sent)
 
 
 async def test_abort_says_no_goodbye(tls):
