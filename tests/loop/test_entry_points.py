@@ -5,8 +5,9 @@ import sys
 import threading
 from contextlib import closing
 
-import aioev
 import pytest
+
+import aioev
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # policies, from 3.14
 
