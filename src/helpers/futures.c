@@ -30,14 +30,28 @@ wait_in_line(Call *call, PyObject *bound_loop, PyObject *line)
     return WAITING;
 }
 
-int
-leave_line(Call *call, PyObject *name)
+/* Waiters mostly leave from the front. */
+static inline bool
+is_first(PyObject *line, PyObject *waiter)
 {
-    PyObject *line = PyObject_GetAttr(call->args[0], name);
+    PyObject *first = (is_deque(line) && Py_SIZE(line) > 0) ? PySequence_GetItem(line, 0) : NULL;
+    Py_XDECREF(first);
+    return first == waiter;
+}
+
+int
+leave_line(Call *call, int field)
+{
+    PyObject *line = call_load(call, field);
     if (line == NULL) {
         return -1;
     }
-    int status = discard_result(call_method(NAME(remove), line, call->waiter));
+    int status = -1;
+    if (likely(is_first(line, call->waiter))) {
+        status = discard_result(call_function(borrowed.deque_popleft, line));
+    } else if (!PyErr_Occurred()) {
+        status = discard_result(call_method(NAME(remove), line, call->waiter));
+    }
     Py_DECREF(line);
     return status;
 }

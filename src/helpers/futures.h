@@ -129,5 +129,5 @@ is_deque(PyObject *field)
 /* Wait for a new future at the end of a deque. `bound_loop` is the field `_loop` of `args[0]`. */
 Outcome wait_in_line(Call *call, PyObject *bound_loop, PyObject *line);
 
-/* `self.name.remove(waiter)` */
-int leave_line(Call *call, PyObject *name);
+/* Remove the waiter from the deque in that field. */
+int leave_line(Call *call, int field);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "calls.h"
+#include "helpers/fields.h"
 #include "helpers/names.h"
 #include "loop/loop.h"
 
@@ -27,24 +28,17 @@ enum {
     WAKES_ALL_IT_CAN = 1 << 5,
 };
 
-enum { MAX_FIELDS = 11, MAX_ARGUMENTS = 4 };
-
-/* A class, and the attributes of its instances, in the order in which they are first set. */
-typedef struct {
-    PyObject **class;
-    int count;
-    PyObject **names[MAX_FIELDS];
-} Shape;
+enum { MAX_ARGUMENTS = 4 };
 
 typedef struct {
     PyObject *const *args;
     Py_ssize_t nargs;
     PyObject *kwnames;
     PyObject *original;
+    Shape *shape;
     unsigned traits;
     /* For start() only. A field is NULL if the instance lacks it, and is not updated by a store. */
     Loop *loop;
-    PyObject *dict;
     PyObject *fields[MAX_FIELDS];
     /* Owned. A coroutine keeps the last two from start() for resume(). */
     PyObject *result;
@@ -54,7 +48,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const Shape *shape; /* of `args[0]`, for a method */
+    Shape *shape; /* of `args[0]`, for a method */
     Py_ssize_t min_args, max_args;
     bool takes_keywords; /* never for a coroutine function */
     bool drops_result;
@@ -87,18 +81,40 @@ call_return(Call *call, PyObject *result)
     return returned_unless(result == NULL);
 }
 
-/* `self.name = value` */
-static inline int
-call_store(Call *call, PyObject *name, PyObject *value)
+/* A field of `args[0]`, as it is now. */
+static inline PyObject *
+call_load(Call *call, int field)
 {
-    return PyDict_SetItem(call->dict, name, value);
+    return field_get(call->shape, call->args[0], field);
 }
 
 static inline int
-call_store_count(Call *call, PyObject *name, long count)
+call_store(Call *call, int field, PyObject *value)
+{
+    return field_set(call->shape, call->args[0], field, value);
+}
+
+/* `self.name`, in start(), for a name that is mostly a method. */
+static inline PyObject *
+call_bind(Call *call, PyObject *name)
+{
+#ifndef Py_GIL_DISABLED /* where the borrowed reference would not be safe */
+    PyObject *method = _PyType_Lookup(Py_TYPE(call->args[0]), name);
+    if (likely(method != NULL &&
+               PyType_HasFeature(Py_TYPE(method), Py_TPFLAGS_METHOD_DESCRIPTOR))) {
+        Py_INCREF(method);
+        Py_SETREF(method, PyMethod_New(method, call->args[0]));
+        return method;
+    }
+#endif
+    return PyObject_GetAttr(call->args[0], name);
+}
+
+static inline int
+call_store_count(Call *call, int field, long count)
 {
     PyObject *value = PyLong_FromLong(count);
-    int status = value == NULL ? -1 : call_store(call, name, value);
+    int status = value == NULL ? -1 : call_store(call, field, value);
     Py_XDECREF(value);
     return status;
 }

@@ -3,11 +3,11 @@
 
 enum { WAITERS, VALUE, LOOP, FIELD_COUNT };
 
-static const Shape lock_shape = {
+static Shape lock_shape = {
     &borrowed.Lock, FIELD_COUNT, {&NAME(_waiters), &NAME(_locked), &STR(_loop)}};
-static const Shape semaphore_shape = {
+static Shape semaphore_shape = {
     &borrowed.Semaphore, FIELD_COUNT, {&NAME(_waiters), &NAME(_value), &STR(_loop)}};
-static const Shape event_shape = {
+static Shape event_shape = {
     &borrowed.Event, FIELD_COUNT, {&NAME(_waiters), &NAME(_value), &STR(_loop)}};
 
 /* Indexing a deque gets slow far from its ends. */
@@ -67,7 +67,7 @@ lock_start(Call *call)
 {
     PyObject *locked = call->fields[VALUE];
     if (locked == Py_False && length_of(call->fields[WAITERS]) == 0) {
-        return return_true_unless(call, call_store(call, NAME(_locked), Py_True) < 0);
+        return return_true_unless(call, call_store(call, VALUE, Py_True) < 0);
     }
     return (locked == Py_True || locked == Py_False) ? join_line(call, locked == Py_True)
                                                      : DECLINED;
@@ -77,13 +77,13 @@ static Outcome
 lock_resume(Call *call, PyObject *error)
 {
     PyObject *lock = call->args[0];
-    if (leave_line(call, NAME(_waiters)) < 0) {
+    if (leave_line(call, WAITERS) < 0) {
         return FAILED;
     }
     if (likely(error == NULL)) {
-        return return_true_unless(call, PyObject_SetAttr(lock, NAME(_locked), Py_True) < 0);
+        return return_true_unless(call, call_store(call, VALUE, Py_True) < 0);
     }
-    int locked = is_cancellation(error) ? result_is_true(PyObject_GetAttr(lock, NAME(_locked))) : 1;
+    int locked = is_cancellation(error) ? result_is_true(call_load(call, VALUE)) : 1;
     return returned_unless(
         locked < 0 || (!locked && discard_result(call_method(NAME(_wake_up_first), lock)) < 0));
 }
@@ -95,7 +95,7 @@ lock_give_back(Call *call)
     if (call->fields[VALUE] != Py_True || waiting < 0) {
         return DECLINED;
     }
-    int status = call_store(call, NAME(_locked), Py_False);
+    int status = call_store(call, VALUE, Py_False);
     if (status == 0 && waiting > 0) {
         PyObject *first = PySequence_GetItem(call->fields[WAITERS], 0);
         status = first == NULL ? -1 : future_resolve(first, Py_True);
@@ -112,16 +112,16 @@ semaphore_start(Call *call)
         return DECLINED;
     }
     if (permits != 0 && length_of(call->fields[WAITERS]) == 0) {
-        return return_true_unless(call, call_store_count(call, NAME(_value), permits - 1) < 0);
+        return return_true_unless(call, call_store_count(call, VALUE, permits - 1) < 0);
     }
     return join_line(call, permits == 0);
 }
 
 /* `semaphore._value > 0`, or -1. */
 static int
-has_permits(PyObject *semaphore)
+has_permits(Call *call)
 {
-    PyObject *value = PyObject_GetAttr(semaphore, NAME(_value));
+    PyObject *value = call_load(call, VALUE);
     double permits = value == NULL ? -1 : PyFloat_AsDouble(value);
     Py_XDECREF(value);
     return (permits == -1 && PyErr_Occurred()) ? -1 : permits > 0;
@@ -129,13 +129,13 @@ has_permits(PyObject *semaphore)
 
 /* `semaphore._value += 1` */
 static COLD int
-refund_permit(PyObject *semaphore)
+refund_permit(Call *call)
 {
-    PyObject *value = PyObject_GetAttr(semaphore, NAME(_value));
+    PyObject *value = call_load(call, VALUE);
     if (value != NULL) {
         Py_SETREF(value, PyNumber_Add(value, Py_True));
     }
-    int status = value == NULL ? -1 : PyObject_SetAttr(semaphore, NAME(_value), value);
+    int status = value == NULL ? -1 : call_store(call, VALUE, value);
     Py_XDECREF(value);
     return status;
 }
@@ -145,17 +145,17 @@ semaphore_resume(Call *call, PyObject *error)
 {
     PyObject *semaphore = call->args[0];
     bool wakes_all = call->traits & WAKES_ALL_IT_CAN;
-    int progress = leave_line(call, NAME(_waiters)) < 0 ? -1 : future_state(call->waiter);
+    int progress = leave_line(call, WAITERS) < 0 ? -1 : future_state(call->waiter);
     bool refunds = is_cancellation(error) &&
                    (wakes_all ? progress == FUTURE_FINISHED : progress != FUTURE_CANCELLED);
-    if (progress < 0 || (refunds && refund_permit(semaphore) < 0)) {
+    if (progress < 0 || (refunds && refund_permit(call) < 0)) {
         return FAILED;
     }
-    int wakes = (wakes_all || error == NULL) ? has_permits(semaphore) : refunds;
+    int wakes = (wakes_all || error == NULL) ? has_permits(call) : refunds;
     while (wakes > 0) {
         wakes = result_is_true(call_method(NAME(_wake_up_next), semaphore));
         if (wakes > 0) {
-            wakes = wakes_all ? has_permits(semaphore) : 0;
+            wakes = wakes_all ? has_permits(call) : 0;
         }
     }
     return return_true_unless(call, wakes < 0);
@@ -182,7 +182,7 @@ semaphore_give_back(Call *call)
             return returned_unless(progress < 0 || status < 0);
         }
     }
-    return returned_unless(call_store_count(call, NAME(_value), permits + 1) < 0);
+    return returned_unless(call_store_count(call, VALUE, permits + 1) < 0);
 }
 
 static Outcome
@@ -197,7 +197,7 @@ event_start(Call *call)
 static Outcome
 event_resume(Call *call, PyObject *error)
 {
-    return return_true_unless(call, leave_line(call, NAME(_waiters)) < 0);
+    return return_true_unless(call, leave_line(call, WAITERS) < 0);
 }
 
 static Outcome
@@ -210,7 +210,7 @@ event_set(Call *call)
     if (call->fields[VALUE] != Py_False || !is_deque(line) || Py_SIZE(line) > LONGEST_SEARCH) {
         return DECLINED;
     }
-    int status = call_store(call, NAME(_value), Py_True);
+    int status = call_store(call, VALUE, Py_True);
     for (Py_ssize_t i = 0; status == 0 && i < Py_SIZE(line); i++) {
         PyObject *waiter = PySequence_GetItem(line, i);
         status = waiter == NULL ? -1 : future_resolve(waiter, Py_True);

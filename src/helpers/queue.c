@@ -3,7 +3,7 @@
 
 enum { MAXSIZE, GETTERS, PUTTERS, UNFINISHED, FINISHED, ITEMS, SHUT_DOWN, LOOP, FIELD_COUNT };
 
-static const Shape queue_shape = {
+static Shape queue_shape = {
     &borrowed.Queue,
     FIELD_COUNT,
     {&NAME(_maxsize), &NAME(_getters), &NAME(_putters), &NAME(_unfinished_tasks), &NAME(_finished),
@@ -47,7 +47,7 @@ put_item(Call *call, bool may_wait)
     /* While there is unfinished work, the event is clear already. */
     return returned_unless(
         discard_result(call_function(borrowed.deque_append, fields[ITEMS], call->args[1])) < 0 ||
-        call_store_count(call, NAME(_unfinished_tasks), unfinished + 1) < 0 ||
+        call_store_count(call, UNFINISHED, unfinished + 1) < 0 ||
         (unfinished <= 0 && discard_result(call_method(NAME(clear), fields[FINISHED])) < 0) ||
         wake_next(fields[GETTERS]) < 0);
 }
@@ -68,13 +68,13 @@ get_item(Call *call, bool may_wait)
 
 /* Leave the line. If its turn had come, and `self.is_stuck()` is false, pass the turn on. */
 static COLD Outcome
-give_up(Call *call, PyObject *line_name, PyObject *is_stuck)
+give_up(Call *call, int line_field, PyObject *is_stuck)
 {
     PyObject *queue = call->args[0];
     if (discard_result(call_method(STR(cancel), call->waiter)) < 0) {
         return FAILED;
     }
-    if (leave_line(call, line_name) < 0) {
+    if (leave_line(call, line_field) < 0) {
         if (!PyErr_ExceptionMatches(PyExc_ValueError)) {
             return FAILED;
         }
@@ -87,7 +87,7 @@ give_up(Call *call, PyObject *line_name, PyObject *is_stuck)
     if (stays != 0) {
         return returned_unless(stays < 0);
     }
-    PyObject *line = PyObject_GetAttr(queue, line_name);
+    PyObject *line = call_load(call, line_field);
     int status = line == NULL ? -1 : discard_result(call_method(NAME(_wakeup_next), queue, line));
     Py_XDECREF(line);
     return returned_unless(status < 0);
@@ -102,7 +102,7 @@ put_start(Call *call)
 static Outcome
 put_resume(Call *call, PyObject *error)
 {
-    return likely(error == NULL) ? RESTARTED : give_up(call, NAME(_putters), NAME(full));
+    return likely(error == NULL) ? RESTARTED : give_up(call, PUTTERS, NAME(full));
 }
 
 static Outcome
@@ -120,7 +120,7 @@ get_start(Call *call)
 static Outcome
 get_resume(Call *call, PyObject *error)
 {
-    return likely(error == NULL) ? RESTARTED : give_up(call, NAME(_getters), NAME(empty));
+    return likely(error == NULL) ? RESTARTED : give_up(call, GETTERS, NAME(empty));
 }
 
 static Outcome

@@ -3,7 +3,7 @@
 
 enum { LIMIT, LOOP, BUFFER, AT_EOF, WAITER, EXCEPTION, PAUSED, FIELD_COUNT };
 
-static const Shape reader_shape = {
+static Shape reader_shape = {
     &borrowed.StreamReader,
     FIELD_COUNT,
     {&STR(_limit), &STR(_loop), &STR(_buffer), &STR(_eof), &STR(_waiter), &NAME(_exception),

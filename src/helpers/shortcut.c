@@ -11,69 +11,49 @@ is_still_bound(const Assumption *assumption)
     PyObject *found = PyType_Check(assumption->owner)
                           ? _PyType_Lookup((PyTypeObject *)assumption->owner, assumption->name)
                           : PyDict_GetItem(assumption->owner, assumption->name);
-    return found == assumption->value || (found != NULL && Py_IS_TYPE(found, ShortcutType) &&
-                                          ((Shortcut *)found)->original == assumption->value);
+    return found == assumption->function || (found != NULL && Py_IS_TYPE(found, ShortcutType) &&
+                                             ((Shortcut *)found)->original == assumption->function);
+}
+
+static __attribute__((noinline)) bool
+are_still_bound(Shortcut *self, PyTypeObject *class)
+{
+    unsigned version = class == NULL ? 0 : class->tp_version_tag;
+    for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
+        if (!is_still_bound(&self->assumptions[i])) {
+            return false;
+        }
+        version = self->assumptions[i].owner == (PyObject *)class ? version : 0;
+    }
+    self->class_version = version;
+    return true;
 }
 
 static inline bool
 assumptions_hold(Shortcut *self, PyTypeObject *class)
 {
-    unsigned version = class == NULL ? 0 : class->tp_version_tag;
-    PyObject *unchanged =
-        (version != 0 && version == self->class_version) ? (PyObject *)class : NULL;
-    for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
-        const Assumption *each = &self->assumptions[i];
-        if ((each->code != NULL && ((PyFunctionObject *)each->value)->func_code != each->code) ||
-            (each->owner != unchanged && !is_still_bound(each))) {
-            return false;
-        }
+    uintptr_t changes = 0;
+    for (const Assumption *each = self->assumptions; each < self->assumptions + Py_SIZE(self);
+         each++) {
+        changes |=
+            (uintptr_t)((PyFunctionObject *)each->function)->func_code ^ (uintptr_t)each->code;
     }
-    if (unchanged == NULL) {
-        self->class_version = version;
-    }
-    return true;
-}
-
-/* One pass finds the fields, and any attribute that hides a method, for which it returns false. */
-static inline bool
-read_fields(Call *call, const Shape *shape)
-{
-    Py_ssize_t position = 0;
-    PyObject *key, *value;
-    int next = 0;
-    for (Py_ssize_t left = PyDict_GET_SIZE(call->dict);
-         left > 0 && PyDict_Next(call->dict, &position, &key, &value); left--) {
-        int index = next;
-        if (unlikely(index == shape->count || *shape->names[index] != key)) {
-            for (index = 0; index < shape->count && *shape->names[index] != key; index++) {
-            }
-        }
-        if (likely(index < shape->count)) {
-            Py_XSETREF(call->fields[index], Py_NewRef(value));
-            next = index + 1;
-        } else if (!PyUnicode_CheckExact(key) ||
-                   _PyType_Lookup(Py_TYPE(call->args[0]), key) != NULL) {
-            return false;
-        }
-    }
-    return true;
+    bool is_same_class =
+        class != NULL && self->class_version != 0 && self->class_version == class->tp_version_tag;
+    return changes == 0 && (is_same_class || are_still_bound(self, class));
 }
 
 static inline Outcome
 start_method(const Helper *helper, Call *call)
 {
-    call->dict = PyObject_GenericGetDict(call->args[0], NULL);
-    if (call->dict == NULL) {
-        return FAILED;
+    int usual = fields_read(helper->shape, call->args[0], call->fields);
+    Outcome outcome = usual < 0 ? FAILED : DECLINED;
+    if (likely(usual > 0)) {
+        outcome = helper->start(call);
     }
-    memset((void *)call->fields, 0, sizeof call->fields);
-    bool is_usual;
-    WITH_OBJECT_LOCKED(call->dict, is_usual = read_fields(call, helper->shape));
-    Outcome outcome = likely(is_usual) ? helper->start(call) : DECLINED;
-    for (int i = 0; i < helper->shape->count; i++) {
+    for (int i = helper->shape->count; i-- > 0;) {
         Py_XDECREF(call->fields[i]);
     }
-    Py_DECREF(call->dict);
     return outcome;
 }
 
@@ -180,7 +160,7 @@ Shortcut_dealloc(Shortcut *self)
         Assumption *each = &self->assumptions[i];
         Py_XDECREF(each->owner);
         Py_XDECREF(each->name);
-        Py_XDECREF(each->value);
+        Py_XDECREF(each->function);
         Py_XDECREF(each->code);
     }
     ShortcutType->tp_free(self);
@@ -239,17 +219,16 @@ find_helper(const char *name)
 static int
 read_assumption(PyObject *triple, Assumption *assumption)
 {
-    PyObject *owner, *name, *value;
-    if (!PyArg_ParseTuple(triple, "OUO", &owner, &name, &value)) {
+    PyObject *owner, *name, *function;
+    if (!PyArg_ParseTuple(triple, "OUO!", &owner, &name, &PyFunction_Type, &function)) {
         return -1;
     }
     if (!PyType_Check(owner) && !PyDict_Check(owner)) {
         PyErr_Format(PyExc_TypeError, "%R is neither a class nor a namespace", owner);
         return -1;
     }
-    PyObject *code = PyFunction_Check(value) ? PyFunction_GET_CODE(value) : NULL;
-    *assumption =
-        (Assumption){Py_NewRef(owner), Py_NewRef(name), Py_NewRef(value), Py_XNewRef(code)};
+    *assumption = (Assumption){Py_NewRef(owner), Py_NewRef(name), Py_NewRef(function),
+                               Py_NewRef(PyFunction_GET_CODE(function))};
     return 0;
 }
 
@@ -263,8 +242,9 @@ make_shortcut(PyObject *module, PyObject *args)
         return NULL;
     }
     /* Not at import, which programs that never accelerate would pay for. The caller has a lock. */
-    if (ShortcutType == NULL && (borrowed_init() < 0 || coroutine_init_type() < 0 ||
-                                 gather_init_type() < 0 || init_type() < 0)) {
+    if (ShortcutType == NULL &&
+        (borrowed_init() < 0 || fields_init() < 0 || coroutine_init_type() < 0 ||
+         gather_init_type() < 0 || init_type() < 0)) {
         return NULL;
     }
     const Helper *helper = find_helper(name);
@@ -286,7 +266,7 @@ make_shortcut(PyObject *module, PyObject *args)
     }
     self->vectorcall = is_async ? call_coroutine_function : call_plain_function;
     self->helper = helper;
-    self->original = self->assumptions[0].value;
+    self->original = self->assumptions[0].function;
     self->traits = traits;
     return (PyObject *)self;
 }

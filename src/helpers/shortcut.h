@@ -3,22 +3,22 @@
 
 #include "helpers/helper.h"
 
-/* A name that asyncio's function would look up and the C version does not. */
+/* A function that asyncio's function would look up and the C version does not. */
 typedef struct {
     PyObject *owner; /* a class, or a module's namespace */
     PyObject *name;
-    PyObject *value;
-    PyObject *code; /* if the value is a function; tracers replace that in place */
+    PyObject *function;
+    PyObject *code; /* Some tracers replace it in place. */
 } Assumption;
 
 typedef struct {
     PyObject_VAR_HEAD
     vectorcallfunc vectorcall;
     const Helper *helper;
-    PyObject *original; /* the value of the first assumption */
+    PyObject *original; /* the function of the first assumption */
     PyObject *weak_references;
     unsigned traits;
-    unsigned class_version; /* at which the assumptions about the helper's class last held */
+    unsigned class_version; /* of the helper's class when they last held, if all are about it */
     Assumption assumptions[];
 } Shortcut;
 
@@ -34,6 +34,7 @@ call_init(Call *call, Shortcut *shortcut, PyObject *const *args, Py_ssize_t narg
     call->args = args;
     call->nargs = nargs;
     call->original = shortcut->original;
+    call->shape = shortcut->helper->shape;
     call->traits = shortcut->traits;
     call->kwnames = call->result = call->waiter = call->timer = NULL;
 }

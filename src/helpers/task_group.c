@@ -17,7 +17,7 @@ enum {
     FIELD_COUNT
 };
 
-static const Shape group_shape = {
+static Shape group_shape = {
     &borrowed.TaskGroup,
     FIELD_COUNT,
     {&NAME(_entered), &NAME(_exiting), &NAME(_aborting), &STR(_loop), &NAME(_parent_task),
@@ -47,9 +47,8 @@ enter(Call *call)
     if (parent == NULL || parent == Py_None) {
         return discard_result(parent) < 0 ? FAILED : DECLINED;
     }
-    bool failed = call_store(call, STR(_loop), (PyObject *)call->loop) < 0 ||
-                  call_store(call, NAME(_parent_task), parent) < 0 ||
-                  call_store(call, NAME(_entered), Py_True) < 0;
+    bool failed = call_store(call, LOOP, (PyObject *)call->loop) < 0 ||
+                  call_store(call, PARENT, parent) < 0 || call_store(call, ENTERED, Py_True) < 0;
     Py_DECREF(parent);
     return failed ? FAILED : call_return(call, Py_NewRef(call->args[0]));
 }
@@ -57,7 +56,7 @@ enter(Call *call)
 static int
 adopt(Call *call, PyObject *task)
 {
-    PyObject *callback = PyObject_GetAttr(call->args[0], NAME(_on_task_done));
+    PyObject *callback = call_bind(call, NAME(_on_task_done));
     PyObject *context = callback == NULL ? NULL : PyContext_CopyCurrent();
     bool failed = context == NULL || future_set_awaited(task, call->fields[PARENT], true) < 0 ||
                   PySet_Add(call->fields[TASKS], task) < 0 ||
@@ -69,9 +68,9 @@ adopt(Call *call, PyObject *task)
 
 /* The task's eager first step may have cancelled the group. */
 static int
-cancel_if_late(PyObject *group, PyObject *task)
+cancel_if_late(Call *call, PyObject *task)
 {
-    int late = result_is_true(PyObject_GetAttr(group, NAME(_aborting)));
+    int late = result_is_true(call_load(call, ABORTING));
     int progress = late > 0 ? future_state(task) : FUTURE_FINISHED;
     if (progress == FUTURE_PENDING) {
         return discard_result(call_method(STR(cancel), task));
@@ -99,7 +98,7 @@ create_task(Call *call)
     }
     return returned_unless(
         adopt(call, task) < 0 ||
-        (has_factory && (call->traits & CANCELS_LATE_TASKS) && cancel_if_late(group, task) < 0));
+        (has_factory && (call->traits & CANCELS_LATE_TASKS) && cancel_if_late(call, task) < 0));
 }
 
 static Outcome
@@ -121,10 +120,8 @@ on_task_done(Call *call)
 static Outcome
 finish_exit(Call *call)
 {
-    PyObject *group = call->args[0];
     if ((call->traits & EXIT_DROPS_REFERENCES) &&
-        (PyObject_SetAttr(group, NAME(_parent_task), Py_None) < 0 ||
-         PyObject_SetAttr(group, NAME(_errors), Py_None) < 0)) {
+        (call_store(call, PARENT, Py_None) < 0 || call_store(call, ERRORS, Py_None) < 0)) {
         return FAILED;
     }
     return call_return(call, Py_NewRef((call->traits & EXIT_RETURNS_TRUE) ? Py_True : Py_None));
@@ -140,15 +137,14 @@ exit_start(Call *call)
         !PyList_CheckExact(fields[ERRORS]) || PyList_GET_SIZE(fields[ERRORS]) > 0) {
         return DECLINED;
     }
-    if (call_store(call, NAME(_exiting), Py_True) < 0) {
+    if (call_store(call, EXITING, Py_True) < 0) {
         return FAILED;
     }
     if (PySet_GET_SIZE(fields[TASKS]) == 0) {
         return finish_exit(call);
     }
     call->waiter = future_create(call->loop);
-    bool failed =
-        call->waiter == NULL || call_store(call, NAME(_on_completed_fut), call->waiter) < 0;
+    bool failed = call->waiter == NULL || call_store(call, COMPLETION, call->waiter) < 0;
     return failed ? FAILED : WAITING;
 }
 
@@ -190,17 +186,15 @@ hand_over_exit(Call *call)
 static Outcome
 exit_resume(Call *call, PyObject *error)
 {
-    PyObject *group = call->args[0];
-    PyObject *troubles[] = {NAME(_aborting), NAME(_tasks), NAME(_errors)};
+    static const int troubles[] = {ABORTING, TASKS, ERRORS};
     int troubled = error != NULL;
     for (size_t i = 0; !troubled && i < sizeof troubles / sizeof *troubles; i++) {
-        troubled = result_is_true(PyObject_GetAttr(group, troubles[i]));
+        troubled = result_is_true(call_load(call, troubles[i]));
     }
     if (unlikely(troubled)) {
         return troubled < 0 ? FAILED : hand_over_exit(call);
     }
-    return PyObject_SetAttr(group, NAME(_on_completed_fut), Py_None) < 0 ? FAILED
-                                                                         : finish_exit(call);
+    return call_store(call, COMPLETION, Py_None) < 0 ? FAILED : finish_exit(call);
 }
 
 const Helper task_group_helpers[] = {

@@ -3,7 +3,7 @@
 
 enum { PROGRESS, TIMER, TASK, WHEN, CANCELLING, FIELD_COUNT };
 
-static const Shape timeout_shape = {
+static Shape timeout_shape = {
     &borrowed.Timeout,
     FIELD_COUNT,
     {&NAME(_state), &NAME(_timeout_handler), &NAME(_task), &NAME(_when), &NAME(_cancelling)},
@@ -19,15 +19,14 @@ make_timeout(Call *call)
         return DECLINED;
     }
     PyObject *nothing = loop_time(call->loop, &now) < 0 ? NULL : PyTuple_New(0);
-    call->result = nothing == NULL ? NULL : class->tp_new(class, nothing, NULL);
-    call->dict = call->result == NULL ? NULL : PyObject_GenericGetDict(call->result, NULL);
-    PyObject *when = call->dict == NULL ? NULL : PyFloat_FromDouble(now + delay);
-    bool failed = when == NULL || call_store(call, NAME(_state), borrowed.timeout_created) < 0 ||
-                  call_store(call, NAME(_timeout_handler), Py_None) < 0 ||
-                  call_store(call, NAME(_task), Py_None) < 0 ||
-                  call_store(call, NAME(_when), when) < 0;
+    PyObject *self = call->result = nothing == NULL ? NULL : class->tp_new(class, nothing, NULL);
+    PyObject *when = self == NULL ? NULL : PyFloat_FromDouble(now + delay);
+    PyObject *values[] = {borrowed.timeout_created, Py_None, Py_None, when};
+    bool failed = when == NULL;
+    for (int field = PROGRESS; !failed && field <= WHEN; field++) {
+        failed = field_set(&timeout_shape, self, field, values[field]) < 0;
+    }
     Py_XDECREF(when);
-    Py_XDECREF(call->dict);
     Py_XDECREF(nothing);
     return returned_unless(failed);
 }
@@ -35,8 +34,8 @@ make_timeout(Call *call)
 static int
 record_task(Call *call, PyObject *task)
 {
-    if (call_store(call, NAME(_state), borrowed.timeout_entered) < 0 ||
-        call_store(call, NAME(_task), task) < 0) {
+    if (call_store(call, PROGRESS, borrowed.timeout_entered) < 0 ||
+        call_store(call, TASK, task) < 0) {
         return -1;
     }
     if (!(call->traits & COUNTS_CANCELLATIONS)) {
@@ -45,7 +44,7 @@ record_task(Call *call, PyObject *task)
     PyObject *count = likely(Py_IS_TYPE(task, layout.Task))
                           ? PyLong_FromLong(((Task *)task)->cancel_requests)
                           : call_method(NAME(cancelling), task);
-    int status = count == NULL ? -1 : call_store(call, NAME(_cancelling), count);
+    int status = count == NULL ? -1 : call_store(call, CANCELLING, count);
     Py_XDECREF(count);
     return status;
 }
@@ -53,11 +52,11 @@ record_task(Call *call, PyObject *task)
 static int
 set_timer(Call *call)
 {
-    PyObject *callback = PyObject_GetAttr(call->args[0], STR(_on_timeout));
+    PyObject *callback = call_bind(call, STR(_on_timeout));
     PyObject *timer = callback == NULL ? NULL
                                        : call_method(STR(call_at), (PyObject *)call->loop,
                                                      call->fields[WHEN], callback);
-    int status = timer == NULL ? -1 : call_store(call, NAME(_timeout_handler), timer);
+    int status = timer == NULL ? -1 : call_store(call, TIMER, timer);
     Py_XDECREF(timer);
     Py_XDECREF(callback);
     return status;
@@ -92,11 +91,10 @@ leave(Call *call)
     if (call->fields[PROGRESS] != borrowed.timeout_entered || timer == NULL) {
         return DECLINED;
     }
-    if (timer != Py_None &&
-        (timer_cancel(timer) < 0 || call_store(call, NAME(_timeout_handler), Py_None) < 0)) {
+    if (timer != Py_None && (timer_cancel(timer) < 0 || call_store(call, TIMER, Py_None) < 0)) {
         return FAILED;
     }
-    return returned_unless(call_store(call, NAME(_state), borrowed.timeout_exited) < 0);
+    return returned_unless(call_store(call, PROGRESS, borrowed.timeout_exited) < 0);
 }
 
 const Helper timeout_helpers[] = {
