@@ -3,6 +3,7 @@
 #include "helpers/coroutine.h"
 
 #include "helpers/futures.h"
+#include "helpers/returning.h"
 #include "pool.h"
 #include "task/await.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     PyObject *waiter;
     PyObject *timer;
     PyObject *twin; /* asyncio's coroutine: at work if DELEGATED, otherwise only to be looked at */
+    PyObject *stop; /* see returning.h; only if CLOSED */
     PyObject *weak_references;
 } Coroutine;
 
@@ -38,7 +40,7 @@ coroutine_new(Shortcut *shortcut, PyObject *const *args, Py_ssize_t nargs)
     self->nargs = (uint8_t)nargs;
     self->finalized = false;
     self->phase = CREATED;
-    self->waiter = self->timer = self->twin = self->weak_references = NULL;
+    self->waiter = self->timer = self->twin = self->stop = self->weak_references = NULL;
     PyObject_GC_Track(self);
     return (PyObject *)self;
 }
@@ -197,7 +199,7 @@ start(Coroutine *self, PyObject **result)
 }
 
 /* End the wait with `error`, which is stolen, or if that is NULL with the waiter's outcome.
- * An error never leads to PYGEN_RETURN: if asyncio's code returns, that is a StopIteration. */
+ * If asyncio's code swallows the error and returns, that is a PYGEN_ERROR with StopIteration. */
 static PySendResult
 resume(Coroutine *self, PyObject *error, PyObject **result)
 {
@@ -209,6 +211,10 @@ resume(Coroutine *self, PyObject *error, PyObject **result)
     if (error == NULL && call.waiter != NULL) {
         call.result = awaited_value(call.waiter);
         error = likely(call.result != NULL) ? NULL : PyErr_GetRaisedException();
+    } else if (call.waiter != NULL && PyErr_GivenExceptionMatches(error, PyExc_StopIteration)) {
+        /* It passes through the future's iterator, so the await takes it for a result. */
+        call.result = new_ref_or_none(((PyStopIterationObject *)error)->value);
+        Py_CLEAR(error);
     }
     Outcome outcome = self->shortcut->helper->resume(&call, error);
     if (unlikely(outcome == HANDED_OVER)) {
@@ -264,21 +270,36 @@ static PyObject *
 Coroutine_next(PyObject *self)
 {
     PyObject *result;
-    return Coroutine_am_send(self, Py_None, &result) == PYGEN_RETURN ? await_return(result)
-                                                                     : result;
+    if (Coroutine_am_send(self, Py_None, &result) != PYGEN_RETURN) {
+        return result;
+    }
+    /* The only reference is that of an `await` expression, which now ends. */
+    if (likely(Py_REFCNT(self) == 1 && ((Coroutine *)self)->phase == CLOSED)) {
+        ((Coroutine *)self)->stop = stop_raise(result);
+        return NULL;
+    }
+    return await_return(result);
 }
 
+/* What send() and throw() give. */
 static PyObject *
-Coroutine_send(PyObject *self, PyObject *value)
+yield_or_raise(PySendResult status, PyObject *result)
 {
-    PyObject *result;
-    if (Coroutine_am_send(self, value, &result) != PYGEN_RETURN) {
+    if (status != PYGEN_RETURN) {
         return result;
     }
     if (await_return(result) == NULL && !PyErr_Occurred()) {
         PyErr_SetNone(PyExc_StopIteration);
     }
     return NULL;
+}
+
+static PyObject *
+Coroutine_send(PyObject *self, PyObject *value)
+{
+    PyObject *result;
+    PySendResult status = Coroutine_am_send(self, value, &result);
+    return yield_or_raise(status, result);
 }
 
 /* The exception that `throw(*args)` stands for. A real coroutine knows all its forms. */
@@ -308,8 +329,8 @@ Coroutine_throw(Coroutine *self, PyObject *const *args, Py_ssize_t nargs, PyObje
     if (self->phase == SUSPENDED) {
         PyObject *result = NULL;
         self->phase = RUNNING;
-        resume(self, thrown_exception(self, args, nargs), &result);
-        return result;
+        PySendResult status = resume(self, thrown_exception(self, args, nargs), &result);
+        return yield_or_raise(status, result);
     }
     if (self->phase == CREATED && delegate_from_the_top(self) < 0) {
         return NULL;
@@ -488,6 +509,7 @@ Coroutine_traverse(Coroutine *self, visitproc visit, void *arg)
     Py_VISIT(self->waiter);
     Py_VISIT(self->timer);
     Py_VISIT(self->twin);
+    Py_VISIT(self->stop);
     return 0;
 }
 
@@ -495,6 +517,9 @@ static inline void
 release(Coroutine *self)
 {
     clear_weak_references((PyObject *)self);
+    if (self->stop != NULL) {
+        stop_recycle(self->stop);
+    }
     Py_DECREF(self->shortcut);
     if (likely(!self->finalized)) {
         pool_free(&spare_coroutines, self);

@@ -264,7 +264,9 @@ gather_start(Call *call)
         PyTuple_GET_ITEM(call->kwnames, 0) == NAME(return_exceptions)) {
         flag = call->args[call->nargs];
     }
-    int usual = (flag == Py_True || flag == Py_False) ? are_usual(call) : 0;
+    bool is_rebound =
+        PyDict_GetItem(state.tasks_namespace, NAME(_GatheringFuture)) != borrowed.GatheringFuture;
+    int usual = ((flag == Py_True || flag == Py_False) && !is_rebound) ? are_usual(call) : 0;
     if (usual <= 0) {
         return usual < 0 ? FAILED : DECLINED;
     }

@@ -126,6 +126,12 @@ read_count(PyObject *field, long *count)
     if (field == NULL || !PyLong_CheckExact(field)) {
         return false;
     }
+#if PYTHON_3_12
+    if (likely(PyUnstable_Long_IsCompact((PyLongObject *)field))) {
+        *count = PyUnstable_Long_CompactValue((PyLongObject *)field);
+        return true;
+    }
+#endif
     int overflow;
     *count = PyLong_AsLongAndOverflow(field, &overflow);
     return overflow == 0 && *count > LONG_MIN && *count < LONG_MAX;

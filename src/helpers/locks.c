@@ -122,9 +122,14 @@ static int
 has_permits(Call *call)
 {
     PyObject *value = call_load(call, VALUE);
-    double permits = value == NULL ? -1 : PyFloat_AsDouble(value);
-    Py_XDECREF(value);
-    return (permits == -1 && PyErr_Occurred()) ? -1 : permits > 0;
+    if (value == NULL) {
+        return -1;
+    }
+    long permits;
+    int positive = read_count(value, &permits) ? permits > 0
+                                               : PyObject_RichCompareBool(value, Py_False, Py_GT);
+    Py_DECREF(value);
+    return positive;
 }
 
 /* `semaphore._value += 1` */

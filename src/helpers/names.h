@@ -14,13 +14,14 @@
     X(TaskGroup, "asyncio.taskgroups:TaskGroup")                                                   \
     X(Timeout, "asyncio.timeouts:Timeout")                                                         \
     X(current_task, "asyncio.tasks:current_task")                                                  \
-    X(deque, "collections:deque")                                                                  \
-    X(deque_append, "collections:deque.append")                                                    \
-    X(deque_popleft, "collections:deque.popleft")                                                  \
+    X(deque, "_collections:deque")                                                                 \
+    X(deque_append, "_collections:deque.append")                                                   \
+    X(deque_popleft, "_collections:deque.popleft")                                                 \
     X(get_running_loop, "_asyncio:_get_running_loop")                                              \
     X(timeout_created, "asyncio.timeouts:_State.CREATED")                                          \
     X(timeout_entered, "asyncio.timeouts:_State.ENTERED")                                          \
-    X(timeout_exited, "asyncio.timeouts:_State.EXITED")
+    X(timeout_exited, "asyncio.timeouts:_State.EXITED")                                            \
+    X(timeouts_namespace, "asyncio.timeouts:__dict__")
 
 /* X(name): interned. Those that the core uses too are in ../names.h. */
 // clang-format off
@@ -28,12 +29,12 @@
     /* coroutines, futures and tasks */                                                            \
     X(_cancel_message) X(_log_destroy_pending) X(_make_cancelled_error) X(cancelled) X(cancelling) \
     /* gather */                                                                                   \
-    X(_cancel_requested) X(_children) X(return_exceptions)                                         \
+    X(_GatheringFuture) X(_cancel_requested) X(_children) X(return_exceptions)                     \
     /* TaskGroup */                                                                                \
     X(_aborting) X(_base_error) X(_cancel_on_enter) X(_entered) X(_errors) X(_exiting)             \
     X(_on_completed_fut) X(_on_task_done) X(_parent_cancel_requested) X(_parent_task) X(_tasks)    \
     /* Timeout */                                                                                  \
-    X(_cancelling) X(_state) X(_task) X(_timeout_handler) X(_when)                                 \
+    X(Timeout) X(_cancelling) X(_state) X(_task) X(_timeout_handler) X(_when)                      \
     /* Queue */                                                                                    \
     X(_finished) X(_getters) X(_is_shutdown) X(_maxsize) X(_putters) X(_queue)                     \
     X(_unfinished_tasks) X(_wakeup_next) X(clear) X(empty) X(full)                                 \

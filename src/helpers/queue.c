@@ -14,7 +14,7 @@ static inline bool
 is_usual(PyObject **fields)
 {
     return is_deque(fields[ITEMS]) && is_deque(fields[GETTERS]) && is_deque(fields[PUTTERS]) &&
-           (fields[SHUT_DOWN] == NULL || fields[SHUT_DOWN] == Py_False);
+           (!PYTHON_3_13 || fields[SHUT_DOWN] == Py_False);
 }
 
 static inline int

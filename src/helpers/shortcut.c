@@ -15,22 +15,22 @@ is_still_bound(const Assumption *assumption)
                                              ((Shortcut *)found)->original == assumption->function);
 }
 
+/* The first may be bound to anything: whatever has called the shortcut means to run it. */
 static __attribute__((noinline)) bool
-are_still_bound(Shortcut *self, PyTypeObject *class)
+are_still_bound(Shortcut *self)
 {
-    unsigned version = class == NULL ? 0 : class->tp_version_tag;
-    for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
+    unsigned version = self->class == NULL ? 0 : self->class->tp_version_tag;
+    for (Py_ssize_t i = 1; i < Py_SIZE(self); i++) {
         if (!is_still_bound(&self->assumptions[i])) {
             return false;
         }
-        version = self->assumptions[i].owner == (PyObject *)class ? version : 0;
     }
     self->class_version = version;
     return true;
 }
 
 static inline bool
-assumptions_hold(Shortcut *self, PyTypeObject *class)
+assumptions_hold(Shortcut *self)
 {
     uintptr_t changes = 0;
     for (const Assumption *each = self->assumptions; each < self->assumptions + Py_SIZE(self);
@@ -38,9 +38,9 @@ assumptions_hold(Shortcut *self, PyTypeObject *class)
         changes |=
             (uintptr_t)((PyFunctionObject *)each->function)->func_code ^ (uintptr_t)each->code;
     }
-    bool is_same_class =
-        class != NULL && self->class_version != 0 && self->class_version == class->tp_version_tag;
-    return changes == 0 && (is_same_class || are_still_bound(self, class));
+    bool is_same_class = Py_SIZE(self) == 1 || (self->class_version != 0 &&
+                                                self->class_version == self->class->tp_version_tag);
+    return changes == 0 && (is_same_class || are_still_bound(self));
 }
 
 static inline Outcome
@@ -74,7 +74,7 @@ shortcut_start(Shortcut *self, Call *call)
         return DECLINED;
     }
     Outcome outcome = DECLINED;
-    if (likely(assumptions_hold(self, helper->shape == NULL ? NULL : Py_TYPE(call->args[0])))) {
+    if (likely(assumptions_hold(self))) {
         outcome = helper->shape == NULL ? helper->start(call) : start_method(helper, call);
     }
     Py_DECREF(call->loop);
@@ -220,6 +220,10 @@ static int
 read_assumption(PyObject *triple, Assumption *assumption)
 {
     PyObject *owner, *name, *function;
+    if (!PyTuple_Check(triple)) {
+        PyErr_Format(PyExc_TypeError, "%R is not a tuple", triple);
+        return -1;
+    }
     if (!PyArg_ParseTuple(triple, "OUO!", &owner, &name, &PyFunction_Type, &function)) {
         return -1;
     }
@@ -230,6 +234,18 @@ read_assumption(PyObject *triple, Assumption *assumption)
     *assumption = (Assumption){Py_NewRef(owner), Py_NewRef(name), Py_NewRef(function),
                                Py_NewRef(PyFunction_GET_CODE(function))};
     return 0;
+}
+
+static PyTypeObject *
+find_common_class(Shortcut *self)
+{
+    PyObject *owner = self->assumptions[Py_SIZE(self) - 1].owner;
+    for (Py_ssize_t i = 1; i < Py_SIZE(self); i++) {
+        if (self->assumptions[i].owner != owner) {
+            return NULL;
+        }
+    }
+    return PyType_Check(owner) ? (PyTypeObject *)owner : NULL;
 }
 
 static PyObject *
@@ -268,6 +284,7 @@ make_shortcut(PyObject *module, PyObject *args)
     self->helper = helper;
     self->original = self->assumptions[0].function;
     self->traits = traits;
+    self->class = find_common_class(self);
     return (PyObject *)self;
 }
 

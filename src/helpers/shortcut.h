@@ -18,7 +18,8 @@ typedef struct {
     PyObject *original; /* the function of the first assumption */
     PyObject *weak_references;
     unsigned traits;
-    unsigned class_version; /* of the helper's class when they last held, if all are about it */
+    PyTypeObject *class;    /* if it owns all the other assumptions */
+    unsigned class_version; /* at which they last held, or 0 */
     Assumption assumptions[];
 } Shortcut;
 

@@ -170,15 +170,20 @@ rehearse_exit(PyObject *original, PyObject *waiter, PyObject **scratch)
     return twin;
 }
 
-/* Once the scratch group shares the real one's attributes, asyncio's code carries on for it. */
+/* Once the scratch group shares the real one's attributes, asyncio's code carries on for it.
+ * They get a new dict: early 3.13 releases mishandle a shared one that lives inside an instance. */
 static COLD Outcome
 hand_over_exit(Call *call)
 {
     PyObject *scratch = NULL;
     Py_XSETREF(call->result, rehearse_exit(call->original, call->waiter, &scratch));
-    PyObject *dict = call->result == NULL ? NULL : PyObject_GenericGetDict(call->args[0], NULL);
-    bool failed = dict == NULL || PyObject_SetAttrString(scratch, "__dict__", dict) < 0;
-    Py_XDECREF(dict);
+    PyObject *own = call->result == NULL ? NULL : PyObject_GenericGetDict(call->args[0], NULL);
+    PyObject *shared = own == NULL ? NULL : PyDict_New();
+    bool failed = shared == NULL || PyDict_Update(shared, own) < 0 ||
+                  PyObject_SetAttrString(call->args[0], "__dict__", shared) < 0 ||
+                  PyObject_SetAttrString(scratch, "__dict__", shared) < 0;
+    Py_XDECREF(shared);
+    Py_XDECREF(own);
     Py_XDECREF(scratch);
     return failed ? FAILED : HANDED_OVER;
 }

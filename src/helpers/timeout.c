@@ -1,5 +1,6 @@
 /* asyncio.timeout(), for a deadline that does not pass. */
 #include "helpers/futures.h"
+#include "loop/schedule.h"
 
 enum { PROGRESS, TIMER, TASK, WHEN, CANCELLING, FIELD_COUNT };
 
@@ -15,8 +16,9 @@ make_timeout(Call *call)
     PyTypeObject *class = (PyTypeObject *)borrowed.Timeout;
     double delay, now;
     if (!read_seconds(call->args[0], &delay) || !PyType_Check(class) ||
+        PyDict_GetItemWithError(borrowed.timeouts_namespace, NAME(Timeout)) != borrowed.Timeout ||
         class->tp_new != PyBaseObject_Type.tp_new) {
-        return DECLINED;
+        return PyErr_Occurred() ? FAILED : DECLINED;
     }
     PyObject *nothing = loop_time(call->loop, &now) < 0 ? NULL : PyTuple_New(0);
     PyObject *self = call->result = nothing == NULL ? NULL : class->tp_new(class, nothing, NULL);
@@ -50,12 +52,11 @@ record_task(Call *call, PyObject *task)
 }
 
 static int
-set_timer(Call *call)
+set_timer(Call *call, double when)
 {
     PyObject *callback = call_bind(call, STR(_on_timeout));
-    PyObject *timer = callback == NULL ? NULL
-                                       : call_method(STR(call_at), (PyObject *)call->loop,
-                                                     call->fields[WHEN], callback);
+    PyObject *timer =
+        callback == NULL ? NULL : schedule_at(call->loop, when, callback, NULL, 0, NULL);
     int status = timer == NULL ? -1 : call_store(call, TIMER, timer);
     Py_XDECREF(timer);
     Py_XDECREF(callback);
@@ -79,7 +80,7 @@ enter(Call *call)
     if (task == NULL || task == Py_None) {
         return discard_result(task) < 0 ? FAILED : DECLINED;
     }
-    bool failed = record_task(call, task) < 0 || (has_deadline && set_timer(call) < 0);
+    bool failed = record_task(call, task) < 0 || (has_deadline && set_timer(call, when) < 0);
     Py_DECREF(task);
     return failed ? FAILED : call_return(call, Py_NewRef(call->args[0]));
 }

@@ -84,9 +84,9 @@ Loop_call_soon_threadsafe(Loop *self, PyObject *const *args, Py_ssize_t nargs, P
     return handle;
 }
 
-static PyObject *
-call_at(Loop *loop, double when, PyObject *callback, PyObject *const *args, Py_ssize_t nargs,
-        PyObject *context)
+PyObject *
+schedule_at(Loop *loop, double when, PyObject *callback, PyObject *const *args, Py_ssize_t nargs,
+            PyObject *context)
 {
     Handle *handle =
         checked_handle(state.TimerHandle, loop, STR(call_at), callback, args, nargs, context);
@@ -121,7 +121,7 @@ Loop_call_at(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwna
     if (when == -1 && PyErr_Occurred()) {
         return NULL;
     }
-    return call_at(self, when, values[1], args + 2, Py_MAX(nargs - 2, 0), values[2]);
+    return schedule_at(self, when, values[1], args + 2, Py_MAX(nargs - 2, 0), values[2]);
 }
 
 /* `loop.method(time, callback, *args, context=context)` through Python, for an override. */
@@ -161,7 +161,7 @@ call_later(Loop *loop, PyObject *delay, PyObject *callback, PyObject *const *arg
         if ((seconds == -1 && PyErr_Occurred()) || loop_time(loop, &now) < 0) {
             return NULL;
         }
-        return call_at(loop, now + seconds, callback, args, nargs, context);
+        return schedule_at(loop, now + seconds, callback, args, nargs, context);
     }
     PyObject *when = call_method(STR(time), (PyObject *)loop);
     if (when != NULL) {

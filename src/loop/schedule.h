@@ -9,3 +9,7 @@ extern PyMethodDef schedule_methods[];
  * `context` may be NULL. */
 PyObject *schedule_later(Loop *loop, PyObject *delay, PyObject *callback, PyObject *const *args,
                          Py_ssize_t nargs, PyObject *context);
+
+/* Likewise `loop.call_at()`, for a caller that knows it not to be overridden. */
+PyObject *schedule_at(Loop *loop, double when, PyObject *callback, PyObject *const *args,
+                      Py_ssize_t nargs, PyObject *context);
