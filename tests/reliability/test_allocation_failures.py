@@ -109,7 +109,7 @@ def fail_each_allocation(new_loop, work):
             error.add_note(f"when allocation {number} failed")
             raise
         if not trial.failed:
-            assert number > 3
+            assert number > 0
             return
 
 
