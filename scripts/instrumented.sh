@@ -7,17 +7,20 @@ build_instrumented() {
     shift
     rm -rf "$BUILD"
     mkdir -p "$REPORTS"
-    CFLAGS="-g $*" LDFLAGS="$*" "$PYTHON" setup.py --quiet \
+    CFLAGS="-g $*" LDFLAGS="$* ${LINK_FLAGS:-}" "$PYTHON" setup.py --quiet \
         build --build-base "$BUILD" --build-lib "$BUILD/lib" --build-temp "$BUILD/objects"
     export PYTHONPATH=$BUILD/lib
 }
 
 # Runs the tests that reach the C code, unless the arguments name others.
 run_tests() {
-    LOOP=aioev:new_event_loop "$PYTHON" -m pytest --quiet \
-        -o testpaths="tests/reliability tests/loop tests/task tests/io tests/api tests/accelerate tests/regressions $MORE_TESTS" "$@"
+    local folders=$(echo tests/{reliability,loop,task,io,api,accelerate,regressions})
+    LOOP=aioev:new_event_loop "$PYTHON" -m pytest --quiet -o testpaths="$folders ${MORE_TESTS:-}" "$@"
 }
-MORE_TESTS=
+
+is_free_threaded() {
+    "$PYTHON" -c 'import sys; sys.exit("t" not in sys.abiflags)'
+}
 
 # A report may come from a child process whose test passed.
 fail_on_reports() {

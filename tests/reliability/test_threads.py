@@ -8,6 +8,7 @@ import gc
 import sys
 import sysconfig
 import threading
+import time
 
 import pytest
 from reliability.links import Party, both_lost, link
@@ -192,7 +193,8 @@ def test_loop_is_closed_while_other_threads_call_it(new_loop):
         with pytest.raises(RuntimeError, match="Event loop is closed"):
             while True:
                 loop.call_soon_threadsafe(int)
-                loop.stats()
+                if loop.stats().queue_length > 100:  # Let the loop catch up.
+                    time.sleep(1e-4)
 
     sys.setswitchinterval(1e-4)
     for _ in range(30):

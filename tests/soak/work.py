@@ -5,6 +5,7 @@ import collections
 import contextlib
 import hashlib
 import itertools
+import random
 import socket
 import subprocess
 import sys
@@ -38,9 +39,10 @@ class World:
         self.holder = await asyncio.create_subprocess_exec(
             sys.executable, echo_server.__file__, **PIPES
         )
-        port = int(await self.holder.stdout.readline())
+        port, chance = int(await self.holder.stdout.readline()), random.Random(0)
         for _ in range(self.held_count):
             self.held.append(await asyncio.open_connection(HOST, port))
+            await echo(self, self.held[-1], chance, 4)  # The first use of a stream allocates.
         return self
 
     async def __aexit__(self, *error):
