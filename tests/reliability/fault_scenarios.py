@@ -21,6 +21,7 @@ from reliability.links import (
     open_descriptors,
     settled,
 )
+from support.protocols import attach
 from support.sockets import read_to_eof, tcp_pair
 from support.waiting import turns
 
@@ -194,6 +195,29 @@ async def interrupted_waits_miss_no_wake_up(tls):
         assert await asyncio.to_thread(int, "5") == 5
         await converse("tcp", *await link("tcp", tls, Party(), Party()))
     assert injecting.count
+
+
+async def watch_that_the_kernel_refuses_is_tried_again(tls):
+    loop = asyncio.get_running_loop()
+    await turns()
+    for error in (errno.ENOMEM, errno.ENOSPC):
+        near, far = tcp_pair()
+        with near, injecting("epoll_ctl", error):
+            arrived = asyncio.Event()
+            party = await attach(Party(data=lambda _, arrived=arrived: arrived.set()), far)
+            await turns()
+            near.send(b"x")
+            await asyncio.wait_for(arrived.wait(), 5)
+        assert injecting.count
+        await settled(lambda party=party: party.losses)
+
+        near, far = tcp_pair()
+        with near, far, injecting("epoll_ctl", error):
+            # The loop is about to sleep as it adds this watch, and has no timer to wake it.
+            writable = loop.create_future()
+            loop.add_writer(far, lambda w=writable, f=far: (loop.remove_writer(f), w.set_result(0)))
+            await writable
+        assert injecting.count
 
 
 async def loop_without_a_descriptor_is_refused(tls):

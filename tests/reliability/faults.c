@@ -5,8 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/types.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 /* <sys/socket.h> declares some of these calls with types that a plain definition cannot match. */
 struct message {
@@ -129,3 +131,14 @@ INTERCEPT(int, eventfd, (unsigned count, int flags), (count, flags), )
 INTERCEPT(int, epoll_wait, (int fd, void *events, int count, int timeout),
           (fd, events, count, timeout), )
 // clang-format on
+
+int
+epoll_ctl(int set, int operation, int fd, void *event)
+{
+    /* With one descriptor in both places, it is only aioev's check that the descriptor is open. */
+    if (set != fd && is_hit(" epoll_ctl ")) {
+        errno = plan.error;
+        return -1;
+    }
+    return (int)syscall(SYS_epoll_ctl, set, operation, fd, event);
+}

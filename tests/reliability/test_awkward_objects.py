@@ -7,6 +7,7 @@ import copy
 import gc
 import socket
 import sys
+import warnings
 import weakref
 from contextlib import closing
 
@@ -330,6 +331,36 @@ async def test_finished_task_that_is_registered_again():
         asyncio._register_task(task)
         del task
         assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+@pytest.mark.aioev_only
+async def test_awaiting_by_hand_with_any_arguments():
+    warnings.simplefilter("ignore")
+    future = asyncio.get_running_loop().create_future()
+    throws = [(KeyError,), (KeyError(),), (KeyError, "x"), (KeyError, None, 1), (1,), (1, 2, 3, 4)]
+    for finished in (False, True):
+        assert use_every_attribute(iter(future), (), (None,), *throws) > 20
+        assert future.cancel() != finished
+
+
+@pytest.mark.aioev_only
+async def test_cycle_through_a_slot_of_the_base_class_is_collected():
+    handle = asyncio.get_running_loop().call_soon(int)
+    asyncio.Handle._args.__set__(handle, [handle])
+    reference = weakref.ref(handle)
+    del handle
+    await turns()
+    gc.collect()
+    assert reference() is None
+
+
+@pytest.mark.aioev_only
+async def test_accepted_connection_is_first_asked_for_its_socket_after_its_end():
+    party = Party(made=lambda party: party.transport.close())
+    async with await asyncio.get_running_loop().create_server(lambda: party, "127.0.0.1") as server:
+        with socket.create_connection(server.sockets[0].getsockname()):
+            await both_lost(party, party)
+    assert party.transport.get_extra_info("socket").fileno() == -1
 
 
 async def test_future_initialised_twice_is_pending_again():

@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import gc
+import sys
 from contextlib import closing
 
 import pytest
 from reliability.links import (
     FLOOD,
     KINDS,
+    STREAM,
     TLS_KINDS,
     BufferedParty,
     Party,
@@ -118,8 +120,10 @@ async def test_harmless_action_in_any_callback_loses_nothing(kind, tls):
     assert open_descriptors() == descriptors
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "tcp in debug mode"])
 async def test_fatal_action_in_any_callback_ends_the_connection_once(kind, tls, loop_errors):
+    asyncio.get_running_loop().set_debug(kind.endswith("debug mode"))
+    sys.tracebacklimit = 3  # Debug mode is slow with a deep stack.
     descriptors = open_descriptors()
     for place in places(kind):
         for action in FATAL:
@@ -246,3 +250,23 @@ async def test_datagram_address_that_aborts_the_endpoint(loop_errors):
     transport.sendto(b"x", ("127.0.0.1", Port()))
     await turns()
     assert party.losses == [None]
+
+
+@pytest.mark.parametrize("turns_before", [1, 4], ids=["draining", "sending"])
+@pytest.mark.parametrize("ending", ["abort", "close", "peer aborts"])
+async def test_connection_that_ends_under_sendfile(ending, turns_before, tls, tmp_path):
+    (tmp_path / "file").write_bytes(STREAM)
+    near, far = await link("tcp", tls, Party(), Party())
+    far.transport.pause_reading()
+    near.send(FLOOD if turns_before == 1 else 0)
+    with open(tmp_path / "file", "rb") as file:
+        file.seek(near.sent)
+        call = asyncio.get_running_loop().sendfile(near.transport, file, near.sent)
+        sending, near.sent = asyncio.create_task(call), len(STREAM)
+        await turns(turns_before)
+        far.transport.abort() if ending == "peer aborts" else getattr(near.transport, ending)()
+        far.transport.resume_reading()
+        with pytest.raises((OSError, ValueError, asyncio.SendfileNotAvailableError)):
+            await asyncio.wait_for(asyncio.shield(sending), 5)
+    assert sending.done()
+    await both_lost(near, far)

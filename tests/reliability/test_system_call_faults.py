@@ -30,6 +30,7 @@ def shim(tmp_path_factory):
         "failed_accept_loses_no_client",
         "socket_calls_survive_or_raise",
         "interrupted_waits_miss_no_wake_up",
+        "watch_that_the_kernel_refuses_is_tried_again",
         "loop_without_a_descriptor_is_refused",
     ],
 )
