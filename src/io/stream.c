@@ -8,7 +8,7 @@
 #include "loop/turn.h"
 #include "task/future.h"
 
-enum { LARGE_READ = 16 * 1024 };
+enum { LARGE_READ = 16 * 1024, SMALL_WRITE = 8 * 1024 };
 
 PyTypeObject *StreamType;
 
@@ -148,15 +148,33 @@ send_vectors(int fd, const Part *parts, size_t count, bool is_socket, int flags)
     }
 }
 
+/* The kernel takes longer over each small part than a copy does. */
+static ssize_t
+send_joined(int fd, const Part *parts, size_t count, int flags)
+{
+    char joined[SMALL_WRITE];
+    size_t size = 0;
+    for (size_t i = 0; i < count; size += parts[i++].size) {
+        memcpy(joined + size, parts[i].data, parts[i].size);
+    }
+    return send(fd, joined, size, flags);
+}
+
 /* Returns how many bytes the kernel took, or -1 with errno set if the connection has failed. */
 static inline ssize_t
-send_parts(Stream *self, const Part *parts, size_t count, bool more)
+send_parts(Stream *self, const Part *parts, size_t count, size_t size, bool more)
 {
     int fd = transport_descriptor(&self->base);
     int flags = PLATFORM_SEND_FLAGS | (more ? PLATFORM_SEND_MORE : 0);
     bool is_socket = self->base.family != AF_UNSPEC;
-    ssize_t sent = (count == 1 && is_socket) ? send(fd, parts->data, parts->size, flags)
-                                             : send_vectors(fd, parts, count, is_socket, flags);
+    ssize_t sent;
+    if (likely(is_socket && count == 1)) {
+        sent = send(fd, parts->data, size, flags);
+    } else if (is_socket && size <= SMALL_WRITE) {
+        sent = send_joined(fd, parts, count, flags);
+    } else {
+        sent = send_vectors(fd, parts, count, is_socket, flags);
+    }
     if (unlikely(sent < 0)) {
         return errno_means_wait() ? 0 : -1;
     }
@@ -213,7 +231,8 @@ write_ready(Stream *self, PyObject *unused)
     if (queue->size == 0) {
         return self->base.lost ? 0 : note_drained(self);
     }
-    ssize_t sent = send_parts(self, queue->parts + queue->head, queue->end - queue->head, false);
+    ssize_t sent =
+        send_parts(self, queue->parts + queue->head, queue->end - queue->head, queue->size, false);
     if (sent < 0) {
         return fail_with_errno(&self->base, "Fatal write error on socket transport");
     }
@@ -248,7 +267,7 @@ stream_write(Transport *transport, const Part *parts, size_t count, const char *
     }
     ssize_t sent = 0;
     if (likely(self->queue.size == 0)) {
-        sent = send_parts(self, parts, count, expects_more(self));
+        sent = send_parts(self, parts, count, size, expects_more(self));
         if (likely((size_t)sent == size)) {
             return 0;
         }

@@ -1,13 +1,11 @@
 #include "task/future.h"
 
 #include "calls.h"
-#include "pool.h"
 #include "subclass.h"
 #include "task/await.h"
+#include "task/lifetime.h"
 #include "task/registry.h"
 #include "task/step.h"
-
-static Pool spare_futures, spare_tasks;
 
 static int
 run_callback(Loop *loop, PyObject *callback, PyObject *future)
@@ -233,27 +231,6 @@ future_reject(PyObject *future, PyObject *exception)
     return settle_by_method(future, STR(set_exception), exception);
 }
 
-Future *
-future_allocate(PyTypeObject *type)
-{
-    Future *future = pool_take(type == layout.Task ? &spare_tasks : &spare_futures, type);
-    if (future == NULL) {
-        return (Future *)PyType_GenericAlloc(type, 0);
-    }
-    /* Clearing a spare has dropped its references, but left the rest. */
-    future->state = FUTURE_PENDING;
-    future->blocking = 0;
-#if PYTHON_3_14
-    future->awaited_by_is_set = 0;
-#endif
-    if (type == layout.Task) {
-        ((Task *)future)->must_cancel = 0;
-        ((Task *)future)->cancel_requests = 0;
-    }
-    PyObject_GC_Track(future);
-    return future;
-}
-
 static PyObject *
 Loop_create_future(PyObject *self, PyObject *unused)
 {
@@ -446,36 +423,6 @@ PyGetSetDef future_getsets[] = {
     {.name = "_callbacks", .get = get_callbacks},
     {0},
 };
-
-/* Unlike CPython's, this frees a long chain of futures without deep recursion. */
-void
-future_dealloc(PyObject *self)
-{
-    Future *future = (Future *)self;
-    PyTypeObject *type = Py_TYPE(self);
-    bool is_task =
-        type != layout.Future && (type == layout.Task || PyType_IsSubtype(type, layout.StockTask));
-    if (is_task && unlikely(registry_links_to((Task *)self))) {
-        layout.StockTask->tp_dealloc(self); /* which unlinks it */
-        return;
-    }
-    if (unlikely((is_task && future->state == FUTURE_PENDING) || future->log_exception) &&
-        PyObject_CallFinalizerFromDealloc(self) < 0) {
-        return;
-    }
-    PyObject_GC_UnTrack(self);
-    Py_TRASHCAN_BEGIN(self, future_dealloc);
-    clear_weak_references(self);
-    (is_task ? layout.StockTask : layout.StockFuture)->tp_clear(self);
-    if (likely((type == layout.Future || type == layout.Task) && !future->log_exception &&
-               !PyObject_GC_IsFinalized(self))) {
-        pool_free(is_task ? &spare_tasks : &spare_futures, self);
-    } else {
-        type->tp_free(self);
-        Py_DECREF(type);
-    }
-    Py_TRASHCAN_END;
-}
 
 int
 future_init_type(void)

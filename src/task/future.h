@@ -42,8 +42,6 @@ int future_take_exception(Future *future, PyObject **exception);
 /* `future.result()` */
 PyObject *future_result(Future *future);
 
-/* For the definition of Task. `type` is exactly our Future or Task, and the object is blank. */
-Future *future_allocate(PyTypeObject *type);
+/* For the definition of Task. */
 extern PyMethodDef future_shared_methods[];
 extern PyGetSetDef future_getsets[];
-void future_dealloc(PyObject *self);

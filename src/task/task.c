@@ -4,6 +4,7 @@
 #include "loop/recorder.h"
 #include "subclass.h"
 #include "task/await.h"
+#include "task/lifetime.h"
 #include "task/registry.h"
 #include "task/step.h"
 

@@ -3,6 +3,7 @@
 import socket
 from typing import TYPE_CHECKING, Any
 
+from .._plain_socket import PlainSocket
 from .private import LoopPart, base_events
 
 if TYPE_CHECKING:
@@ -24,6 +25,20 @@ def _is_numeric(host: object, port: object) -> bool:
 
 def _is_digits(port: object) -> bool:
     return isinstance(port, str | bytes) and port.isdigit()
+
+
+def _needs_no_lookup(sock: socket.socket, address: Any) -> bool:
+    """Whether asyncio's resolver would leave the address as it is."""
+    return (
+        type(sock) is PlainSocket
+        and type(address) is tuple
+        and len(address) in (2, 4)
+        and type(address[0]) is str
+        and type(address[1]) is int
+        and (":" in address[0]) == (len(address) == 4)
+        and "%" not in address[0]
+        and _is_numeric(address[0], address[1])
+    )
 
 
 class Sockets(LoopPart):
@@ -65,6 +80,17 @@ class Sockets(LoopPart):
         while (count := self._attempt("sendto", sock, data, address)) is None:
             await self._writable(sock)
         return count
+
+    async def sock_connect(self, sock: socket.socket, address: Any) -> None:
+        if self.get_debug() or not _needs_no_lookup(sock, address):
+            return await super().sock_connect(sock, address)
+        try:
+            return sock.connect(address)
+        except (BlockingIOError, InterruptedError):
+            pass
+        await self._writable(sock)
+        if error := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            raise OSError(error, f"Connect call failed {address}")
 
     async def sock_accept(self, sock: socket.socket) -> tuple[socket.socket, Any]:
         while (accepted := self._attempt("accept", sock)) is None:
