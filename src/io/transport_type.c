@@ -69,7 +69,7 @@ transport_find_extra(Transport *self, PyObject *name, PyObject **value)
         return *value != NULL ? 1 : -1;
     }
     if (self->sockname == NULL || !PyUnicode_Check(name)) {
-        return 0;
+        return PyObject_Hash(name) == -1 ? -1 : 0;
     }
     if (PyUnicode_Compare(name, STR(peername)) == 0) {
         *value = Py_XNewRef(self->peername);

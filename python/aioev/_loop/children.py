@@ -6,7 +6,7 @@ import os
 import threading
 from typing import Any
 
-from .private import LoopPart, unix_events
+from .private import LoopPart, StockLoop, events, unix_events
 
 
 def _reap(transport: Any) -> int:
@@ -29,10 +29,20 @@ def _publish_exit(transport: Any) -> None:
     transport._process_exited(_reap(transport))
 
 
+def _program_chose_a_watcher() -> bool:
+    """Up to 3.13. Some watchers reap every child, and would take the exit status from ours."""
+    watcher = getattr(events._event_loop_policy, "_watcher", None)
+    return watcher is not None and not isinstance(
+        watcher, unix_events.ThreadedChildWatcher | unix_events.PidfdChildWatcher
+    )
+
+
 class Children(LoopPart):
     async def _make_subprocess_transport(
         self, protocol: asyncio.SubprocessProtocol, *args: Any, **kwargs: Any
     ) -> Any:
+        if _program_chose_a_watcher():
+            return await StockLoop._make_subprocess_transport(self, protocol, *args, **kwargs)
         connected = self.create_future()
         make_transport = unix_events._UnixSubprocessTransport
         transport = make_transport(self, protocol, *args, waiter=connected, **kwargs)

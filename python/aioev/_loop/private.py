@@ -11,6 +11,7 @@ from .. import _core
 StockLoop: Any = asyncio.SelectorEventLoop
 
 base_events: Any = asyncio.base_events
+events: Any = asyncio.events
 format_helpers: Any = asyncio.format_helpers
 sslproto: Any = asyncio.sslproto
 unix_events: Any = asyncio.unix_events
