@@ -3,9 +3,56 @@
 #include "calls.h"
 #include "task/registry.h"
 
+/* Returns the task that stood for its own wake-up here, and no longer does; or NULL. */
+static PyObject *
+give_up_sole_stepping(OwnTask *self)
+{
+    Task *task = &self->base;
+    bool was_ours = self->only_we_step;
+    self->only_we_step = false;
+    PyObject *waiter = was_ours ? Py_XNewRef(task->first_callback) : NULL;
+    if (waiter == NULL || (PyObject *)step_woken_task(waiter, (PyObject *)task) != waiter) {
+        Py_XDECREF(waiter);
+        return NULL;
+    }
+    PyObject *wakeup = PyCFunction_New(layout.stock_wakeup, waiter);
+    if (wakeup != NULL && task->first_callback == waiter) {
+        Py_SETREF(task->first_callback, Py_NewRef(wakeup));
+    }
+    if (discard_result(wakeup) < 0) {
+        Py_CLEAR(waiter);
+    }
+    return waiter;
+}
+
+/* If CPython's step finishes the task, it passes the callbacks to call_soon() as they are. So a
+ * task that waits for this one needs a real wake-up, and so on down a chain of any length. */
+static int
+share_with_cpython(Task *task)
+{
+    PyObject *next = Py_NewRef(task);
+    while (next != NULL && Py_IS_TYPE(next, layout.Task)) {
+        PyObject *current = next;
+        WITH_OBJECT_LOCKED(current, next = give_up_sole_stepping((OwnTask *)current));
+        Py_DECREF(current);
+    }
+    Py_XDECREF(next);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+PyObject *
+step_new_wakeup(Task *task)
+{
+    return share_with_cpython(task) < 0 ? NULL
+                                        : PyCFunction_New(layout.stock_wakeup, (PyObject *)task);
+}
+
 static PyObject *
 new_stock_step(Task *task, PyObject *exception)
 {
+    if (share_with_cpython(task) < 0) {
+        return NULL;
+    }
     StockStep *step = (StockStep *)PyType_GenericAlloc(layout.StockStep, 0);
     if (step != NULL) {
         step->task = (Task *)Py_NewRef(task);
@@ -82,15 +129,13 @@ wait_for_exact_future(Task *task, Future *future)
         return -1;
     }
     Py_XSETREF(task->waiter, Py_NewRef(future));
-    /* Not for a task: CPython's step may be the one to finish it, and to pass its callbacks on. */
     bool can_stand_for_wakeup =
-        Py_IS_TYPE(future, layout.Future) &&
+        (Py_IS_TYPE(future, layout.Future) ||
+         (Py_IS_TYPE(future, layout.Task) && ((OwnTask *)future)->only_we_step)) &&
         (Py_IS_TYPE(task, layout.Task) || Py_IS_TYPE(task, layout.StockTask)) &&
         future->first_callback == NULL && future->later_callbacks == NULL &&
         as_plain_loop(task->loop) != NULL;
-    PyObject *callback = likely(can_stand_for_wakeup)
-                             ? Py_NewRef(task)
-                             : PyCFunction_New(layout.stock_wakeup, (PyObject *)task);
+    PyObject *callback = likely(can_stand_for_wakeup) ? Py_NewRef(task) : step_new_wakeup(task);
     if (callback == NULL) {
         return -1;
     }
@@ -125,7 +170,7 @@ add_wakeup_by_method(Task *task, PyObject *future)
     if (status < 0 || PyObject_SetAttr(future, STR(_asyncio_future_blocking), Py_False) < 0) {
         return -1;
     }
-    PyObject *wakeup = PyCFunction_New(layout.stock_wakeup, (PyObject *)task);
+    PyObject *wakeup = step_new_wakeup(task);
     if (wakeup == NULL) {
         return -1;
     }

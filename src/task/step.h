@@ -7,6 +7,12 @@
 
 #include "task/future.h"
 
+/* aioev.Task */
+typedef struct {
+    Task base;
+    bool only_we_step; /* no callable of CPython's that would step it has been handed out */
+} OwnTask;
+
 extern const Job step_job; /* `arg` is an exception to throw in, or NULL */
 extern const Job wake_job; /* `arg` is the future that the task waited for */
 
@@ -31,12 +37,15 @@ step_woken_task(PyObject *callback, PyObject *future)
     return NULL;
 }
 
+/* CPython's wake-up builtin for the task. */
+PyObject *step_new_wakeup(Task *task);
+
 /* A new reference to the callback, or to a real wake-up if it is a task that stands for one. */
 static inline PyObject *
 step_callable(PyObject *callback, PyObject *future)
 {
     if (unlikely(Py_TYPE(callback)->tp_call == NULL) && step_woken_task(callback, future) != NULL) {
-        return PyCFunction_New(layout.stock_wakeup, callback);
+        return step_new_wakeup((Task *)callback);
     }
     return Py_NewRef(callback);
 }

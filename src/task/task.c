@@ -14,6 +14,18 @@ typedef struct {
     bool eager;
 } Options;
 
+/* Other kinds of coroutine, such as Cython's, that asyncio's Task has accepted. */
+static PyObject *coroutine_types;
+enum { MOST_COROUTINE_TYPES = 100 };
+
+static inline int
+is_known_coroutine(PyObject *object)
+{
+    return likely(PyCoro_CheckExact(object))
+               ? 1
+               : PySet_Contains(coroutine_types, (PyObject *)Py_TYPE(object));
+}
+
 static int
 start(Task *task, bool eager)
 {
@@ -45,6 +57,7 @@ new_task(Loop *loop, PyObject *coroutine, const Options *options)
     task->context = context;
     task->name = name;
     task->log_destroy_pending = 1;
+    ((OwnTask *)task)->only_we_step = true;
 #if PYTHON_3_14
     task->is_task = 1;
 #endif
@@ -92,6 +105,11 @@ construct_task(Loop *loop, PyObject *const *args, Py_ssize_t nargs, PyObject *kw
     }
     PyObject *task = PyObject_VectorcallDict((PyObject *)state.Task, args, (size_t)nargs, keywords);
     Py_DECREF(keywords);
+    if (task != NULL && layout.verified && PySet_Size(coroutine_types) < MOST_COROUTINE_TYPES &&
+        PySet_Add(coroutine_types, (PyObject *)Py_TYPE(args[0])) < 0) {
+        PyErr_Clear(); /* The task is running, and the next of its kind merely comes this way too.
+                        */
+    }
     return task;
 }
 
@@ -112,11 +130,15 @@ static PyObject *
 Loop_create_task(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
     Options options = {0};
+    int is_known = (layout.verified && nargs == 1) ? is_known_coroutine(args[0]) : 0;
+    if (unlikely(is_known < 0)) {
+        return NULL;
+    }
     if (likely(nargs == 1 && makes_plain_tasks(self, &options) &&
                read_options(args + 1, kwnames, &options))) {
         bool has_factory = self->task_factory != NULL;
         /* Before 3.14, a factory's task is named only after its first step. */
-        if (likely(layout.verified && loop_is_plain(self) && PyCoro_CheckExact(args[0])) &&
+        if (likely(is_known && loop_is_plain(self)) &&
             (PYTHON_3_14 || !has_factory || options.name == NULL)) {
             return new_task(self, args[0], &options);
         }
@@ -182,11 +204,13 @@ task_init_type(void)
     };
     PyType_Spec spec = {
         .name = "aioev.Task",
+        .basicsize = sizeof(OwnTask),
         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_IMMUTABLETYPE,
         .slots = slots,
     };
     /* In this order, so that cancel() and set_result() are a task's. */
-    PyObject *bases = PyTuple_Pack(2, layout.StockTask, layout.Future);
+    coroutine_types = PySet_New(NULL);
+    PyObject *bases = coroutine_types ? PyTuple_Pack(2, layout.StockTask, layout.Future) : NULL;
     if (bases == NULL) {
         return -1;
     }

@@ -11,7 +11,9 @@ from .. import _core
 from .._stats import Stats
 from .children import Children
 from .private import StockLoop, base_events, format_helpers
+from .servers import Servers
 from .sockets import Sockets
+from .tls import Tls
 from .transports import Transports
 
 _Ts = TypeVarTuple("_Ts")
@@ -50,7 +52,7 @@ def _warn_once_of_stock_tasks() -> None:
 
 
 @_core.adopt_methods
-class Loop(Transports, Sockets, Children, _core.LoopCore, asyncio.SelectorEventLoop):
+class Loop(Transports, Tls, Servers, Sockets, Children, _core.LoopCore, asyncio.SelectorEventLoop):
     """An asyncio event loop whose scheduling, tasks and transports run in C."""
 
     __module__ = "aioev"

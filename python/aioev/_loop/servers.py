@@ -1,0 +1,56 @@
+"""Where the native accept enters asyncio's Server."""
+
+import asyncio
+import socket
+from asyncio import constants, trsock
+from collections.abc import Callable
+from typing import Any
+
+from .private import LoopPart, StockLoop
+from .tls import new_session
+from .transports import is_native
+
+
+class Servers(LoopPart):
+    def _start_serving(
+        self,
+        protocol_factory: Callable[[], asyncio.BaseProtocol],
+        sock: socket.socket,
+        sslcontext: Any = None,
+        server: asyncio.Server | None = None,
+        backlog: int = 100,
+        ssl_handshake_timeout: float | None = None,
+        ssl_shutdown_timeout: float | None = None,
+        context: Any = None,
+    ) -> None:
+        timeouts = ssl_handshake_timeout, ssl_shutdown_timeout
+        if self.get_debug() or not is_native(sock):
+            # asyncio's own accept logs each connection. It still makes native transports.
+            arguments = protocol_factory, sock, sslcontext, server, backlog, *timeouts
+            StockLoop._start_serving(self, *arguments, *([] if context is None else [context]))
+            return
+
+        def secure(stream: asyncio.Transport, protocol: asyncio.BaseProtocol) -> None:
+            session = new_session(sslcontext, True, None, *timeouts)
+            self._open_tls(stream, protocol, None, True, b"", *session)
+
+        def back_off(error: OSError) -> None:
+            # The socket stays readable, so watching it would spin.
+            self._remove_reader(sock.fileno())
+            self.call_later(constants.ACCEPT_RETRY_DELAY, retry)
+            message = "socket.accept() out of system resource"
+            self.call_exception_handler(
+                {"message": message, "exception": error, "socket": trsock.TransportSocket(sock)}
+            )
+
+        def retry() -> None:
+            if sock.fileno() >= 0:
+                self._start_serving(protocol_factory, sock, sslcontext, server, backlog, *timeouts)
+
+        self._add_reader(
+            sock.fileno(),
+            self._accept_connections,
+            *(sock, sock.proto, backlog, protocol_factory, server),
+            *(secure if sslcontext else None, back_off),
+            context=None if context is None else context.copy(),
+        )
