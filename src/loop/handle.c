@@ -288,7 +288,8 @@ Handle_run(PyObject *self, PyObject *unused)
 static PyObject *
 TimerHandle_when(PyObject *self, PyObject *unused)
 {
-    return PyFloat_FromDouble(((Handle *)self)->when);
+    Handle *handle = (Handle *)self;
+    return handle->when_is_int ? PyLong_FromDouble(handle->when) : PyFloat_FromDouble(handle->when);
 }
 
 static PyObject *
@@ -362,7 +363,7 @@ Handle_dealloc(Handle *self)
     Py_CLEAR(self->context);
     Py_CLEAR(self->loop);
     self->when = 0;
-    self->cancelled = false;
+    self->cancelled = self->when_is_int = false;
     pool_free(&spare_handles, self);
     Py_TRASHCAN_END;
 }

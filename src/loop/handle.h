@@ -21,6 +21,7 @@ typedef struct {
     uint32_t heap_position; /* counted from 1; 0 when not in the timer heap */
     uint8_t nargs;          /* HANDLE_INLINE_ARGS + 1 stands for the tuple */
     bool cancelled;
+    bool when_is_int; /* when() gives back the type that call_at() got */
 } Handle;
 
 extern const Job handle_job;

@@ -116,8 +116,9 @@ on_ready(struct ev_loop *ev, ev_io *io, int events)
 {
     Poller *poller = ev_userdata(ev);
     Descriptor *descriptor = (Descriptor *)io;
-    if (events & EV_ERROR) { /* libev has stopped the watcher */
+    if (events & EV_ERROR) { /* The kernel has no room for it, and libev has stopped the watcher. */
         descriptor->polled = 0;
+        note_change(poller, descriptor);
     }
     /* libev reports in reverse, so this stack ends up in the kernel's order. */
     if (descriptor->ready == 0) {
@@ -159,6 +160,9 @@ static void
 before_wait(struct ev_loop *ev)
 {
     Poller *poller = ev_userdata(ev);
+    if (poller->needs_waking && unlikely(ev_pending_count(ev) > 0)) {
+        poller_wake(poller->loop); /* libev would sleep first, and then report an EV_ERROR. */
+    }
     lock_release(&poller->loop->lock);
     poller->thread = PyEval_SaveThread();
 }

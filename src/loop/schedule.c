@@ -121,7 +121,11 @@ Loop_call_at(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwna
     if (when == -1 && PyErr_Occurred()) {
         return NULL;
     }
-    return schedule_at(self, when, values[1], args + 2, Py_MAX(nargs - 2, 0), values[2]);
+    PyObject *timer = schedule_at(self, when, values[1], args + 2, Py_MAX(nargs - 2, 0), values[2]);
+    if (timer != NULL) {
+        ((Handle *)timer)->when_is_int = PyLong_Check(values[0]);
+    }
+    return timer;
 }
 
 /* `loop.method(time, callback, *args, context=context)` through Python, for an override. */

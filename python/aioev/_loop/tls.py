@@ -52,6 +52,23 @@ def _take_unread_bytes(protocol: Any) -> bytes:
     return unread
 
 
+class _SslProtocolView:
+    """What programs read from asyncio's TLS layer, mostly to get at the certificates."""
+
+    __slots__ = ("_app_transport",)
+
+    def __init__(self, transport: Any) -> None:
+        self._app_transport = transport
+
+    _extra = property(lambda self: self._app_transport._extra)
+    _sslcontext = property(lambda self: self._extra["sslcontext"])
+    _sslobj = property(lambda self: self._extra.get("ssl_object"))
+    _app_reading_paused = property(lambda self: self._app_transport._paused)
+
+
+_core.SslTransport._ssl_protocol = property(_SslProtocolView)  # type: ignore[attr-defined]
+
+
 class Tls(LoopPart):
     def _make_ssl_transport(
         self,
@@ -104,6 +121,8 @@ class Tls(LoopPart):
                 ssl_handshake_timeout=ssl_handshake_timeout,
                 ssl_shutdown_timeout=ssl_shutdown_timeout,
             )
+        if transport.is_closing():
+            return None  # as asyncio documents
         session = new_session(
             sslcontext, server_side, server_hostname, ssl_handshake_timeout, ssl_shutdown_timeout
         )
