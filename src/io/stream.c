@@ -1,127 +1,18 @@
 #include "io/stream.h"
 
 #include "calls.h"
-#include "io/deliver.h"
 #include "io/flow.h"
+#include "io/stream_input.h"
 #include "io/transport_type.h"
 #include "io/writing.h"
 #include "loop/turn.h"
 #include "task/future.h"
 
-enum { LARGE_READ = 16 * 1024, SMALL_WRITE = 8 * 1024 };
+enum { SMALL_WRITE = 8 * 1024 };
 
 PyTypeObject *StreamType;
 
-static int
-fail_with_errno(Transport *transport, const char *message)
-{
-    PyErr_SetFromErrno(PyExc_OSError);
-    return transport_fail(transport, message);
-}
-
-static int
-receive_eof(Transport *transport)
-{
-    int keep_open = transport_log(transport, "%r received EOF") < 0 ? -1 : deliver_eof(transport);
-    if (keep_open < 0) {
-        return transport_fail(transport, "Fatal error: protocol.eof_received() call failed.");
-    }
-    return keep_open ? transport_stop_reading(transport) : transport->ops->close(transport);
-}
-
-static inline ssize_t
-count_received(Transport *transport, ssize_t received)
-{
-    if (likely(received > 0)) {
-        transport->loop->stats.bytes_read += (uint64_t)received;
-        ((Stream *)transport)->last_read_size = (uint32_t)Py_MIN(received, READ_SIZE);
-    }
-    return received;
-}
-
-static inline ssize_t
-receive(Transport *transport, void *buffer, size_t size)
-{
-    return count_received(transport,
-                          recv(transport_descriptor(transport), buffer, size, MSG_DONTWAIT));
-}
-
-static int
-receive_nothing(Transport *transport, ssize_t received)
-{
-    if (received == 0) {
-        return receive_eof(transport);
-    }
-    return errno_means_wait() ? 0
-                              : fail_with_errno(transport, "Fatal read error on socket transport");
-}
-
-static int
-read_into_protocol(Transport *transport)
-{
-    Py_buffer view;
-    if (deliver_get_buffer(transport, -1, &view) < 0) {
-        return transport_fail(transport, "Fatal error: protocol.get_buffer() call failed.");
-    }
-    ssize_t received = receive(transport, view.buf, (size_t)view.len);
-    int receive_errno = errno;
-    if (deliver_filled(transport, &view, received) < 0) {
-        return transport_fail(transport, "Fatal error: protocol.buffer_updated() call failed.");
-    }
-    errno = receive_errno;
-    return received > 0 ? 0 : receive_nothing(transport, received);
-}
-
-/* After a large read, the next goes straight into an object of that size, which saves a copy.
- * What does not fit goes to `overflow`. Returns as recv() does, but `*bytes` may be NULL. */
-static ssize_t
-receive_object(Transport *transport, PyObject **bytes, char *overflow)
-{
-    size_t size = (size_t)PyBytes_GET_SIZE(*bytes);
-    struct iovec vectors[] = {{PyBytes_AS_STRING(*bytes), size},
-                              {overflow, transport->read_size - size}};
-    struct msghdr message = {.msg_iov = vectors, .msg_iovlen = 2};
-    ssize_t received = recvmsg(transport_descriptor(transport), &message, MSG_DONTWAIT);
-    if (count_received(transport, received) <= 0) {
-        int receive_errno = errno;
-        Py_CLEAR(*bytes);
-        errno = receive_errno;
-    } else if (_PyBytes_Resize(bytes, received) == 0 && (size_t)received > size) {
-        memcpy(PyBytes_AS_STRING(*bytes) + size, overflow, (size_t)received - size);
-    }
-    return received;
-}
-
-/* One read per turn, so that a busy connection starves no other. */
-static int
-read_ready(Transport *transport, PyObject *unused)
-{
-    if (!transport->is_watching) {
-        return 0;
-    }
-    if (transport->delivery == DELIVER_INTO_BUFFER) {
-        return read_into_protocol(transport);
-    }
-    char *buffer = loop_scratch(transport->loop, SCRATCH_RECEIVED);
-    uint32_t expected = Py_MIN(((Stream *)transport)->last_read_size, transport->read_size);
-    bool is_large = unlikely(expected >= LARGE_READ) && deliver_needs_object(transport);
-    PyObject *bytes =
-        (is_large && buffer != NULL) ? PyBytes_FromStringAndSize(NULL, expected) : NULL;
-    if (buffer == NULL || (is_large && bytes == NULL)) {
-        return transport_fail(transport, "Fatal read error on socket transport");
-    }
-    ssize_t received = is_large ? receive_object(transport, &bytes, buffer)
-                                : receive(transport, buffer, transport->read_size);
-    if (received <= 0) {
-        return receive_nothing(transport, received);
-    }
-    if ((is_large ? deliver_object(transport, bytes)
-                  : deliver_bytes(transport, buffer, (size_t)received)) < 0) {
-        return transport_fail(transport, "Fatal error: protocol.data_received() call failed.");
-    }
-    return 0;
-}
-TRANSPORT_JOB(read_ready, "data_received");
+TRANSPORT_JOB(stream_read, "data_received");
 
 static ssize_t
 send_batch(int fd, const Part *parts, size_t count, bool is_socket, int flags)
@@ -234,7 +125,7 @@ write_ready(Stream *self, PyObject *unused)
     ssize_t sent =
         send_parts(self, queue->parts + queue->head, queue->end - queue->head, queue->size, false);
     if (sent < 0) {
-        return fail_with_errno(&self->base, "Fatal write error on socket transport");
+        return transport_fail_with_errno(&self->base, "Fatal write error on socket transport");
     }
     write_queue_consume(queue, (size_t)sent);
     if (flow_note_progress(&self->base) < 0) {
@@ -272,7 +163,7 @@ stream_write(Transport *transport, const Part *parts, size_t count, const char *
             return 0;
         }
         if (sent < 0) {
-            return fail_with_errno(transport, "Fatal write error on socket transport");
+            return transport_fail_with_errno(transport, "Fatal write error on socket transport");
         }
         if (loop_check_open(transport->loop) < 0) {
             return -1;
@@ -322,7 +213,7 @@ end_sendfile(Transport *transport)
 }
 
 const TransportOps stream_ops = {
-    .read_job = &read_ready_job,
+    .read_job = &stream_read_job,
     .write_job = &write_ready_job,
     .high_water = DEFAULT_HIGH_WATER,
     .write = stream_write,

@@ -162,6 +162,13 @@ int transport_report(Transport *self, const char *message, PyObject *exception);
  * Returns -1 only for an exception that leaves the loop, or for a new one. */
 int transport_fail(Transport *self, const char *message);
 
+static inline int
+transport_fail_with_errno(Transport *self, const char *message)
+{
+    PyErr_SetFromErrno(PyExc_OSError);
+    return transport_fail(self, message);
+}
+
 /* Count a write that comes too late; after a few, log `warning` each time. */
 int transport_drop_write(Transport *self, const char *warning);
 
