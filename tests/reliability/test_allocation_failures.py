@@ -102,7 +102,7 @@ def fail_each_allocation(new_loop, work):
             loop.close()
             reference = weakref.ref(loop)
             del loop, reports
-            gc.collect()
+            gc.collect(), gc.collect()  # The first may revive a task, to report it.
             assert reference() is None, "something that refers to the loop has leaked"
             assert open_descriptors() == descriptors
         except BaseException as error:
@@ -279,7 +279,7 @@ def test_accelerated_helpers_end_or_raise(new_loop):
             await event.wait()
         async with asyncio.TaskGroup() as group:
             group.create_task(asyncio.sleep(1e-9))
-        await asyncio.gather(asyncio.sleep(0), *(asyncio.sleep(0) for _ in range(2)))
+        await asyncio.gather(asyncio.sleep(0), asyncio.sleep(0))
 
     async def work(loop, trial):
         task = loop.create_task(use_each())

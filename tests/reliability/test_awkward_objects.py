@@ -143,7 +143,7 @@ async def test_handle_that_cancels_itself_keeps_its_arguments_for_the_call():
     assert seen == [[[n] for n in range(count)] for count in range(5)]
 
 
-@pytest.mark.parametrize("meddle", ["finish", "cancel", "add", "remove", "initialise"])
+@pytest.mark.parametrize("meddle", ["finish", "cancel", "add", "remove"])
 @pytest.mark.parametrize("count", [1, 2, 5])
 @pytest.mark.aioev_only
 async def test_callback_whose_comparison_changes_the_future(meddle, count):
@@ -164,7 +164,6 @@ async def test_callback_whose_comparison_changes_the_future(meddle, count):
             "cancel": future.cancel,
             "add": lambda: [future.add_done_callback(id) for _ in range(50)],
             "remove": lambda: future.remove_done_callback(int),
-            "initialise": lambda: future.__init__(loop=loop),
         }[meddle]
     ]
     for _ in range(count):
@@ -172,7 +171,7 @@ async def test_callback_whose_comparison_changes_the_future(meddle, count):
     assert future.remove_done_callback(len) == 0
     future.cancel()
     await turns()
-    assert len(calls) == (0 if meddle == "initialise" else count)
+    assert len(calls) == count
 
 
 async def test_destructor_that_finishes_a_future_as_its_callbacks_are_scheduled():
@@ -294,10 +293,11 @@ async def test_task_initialised_twice(when, as_kind, loop_errors):
     loop = asyncio.get_running_loop()
 
     def initialise(task):
-        if as_kind == "task":
-            task.__init__(nothing(), loop=loop)
-        else:
-            asyncio.Future.__init__(task, loop=loop)
+        with contextlib.suppress(RuntimeError):  # The latest releases refuse.
+            if as_kind == "task":
+                task.__init__(nothing(), loop=loop)
+            else:
+                asyncio.Future.__init__(task, loop=loop)
 
     async def body():
         if when == "running":
@@ -363,13 +363,17 @@ async def test_accepted_connection_is_first_asked_for_its_socket_after_its_end()
     assert party.transport.get_extra_info("socket").fileno() == -1
 
 
-async def test_future_initialised_twice_is_pending_again():
+async def test_future_initialised_twice_is_pending_again_or_unchanged():
     loop = asyncio.get_running_loop()
     future = loop.create_future()
     future.set_result("first")
-    future.__init__(loop=loop)
-    loop.call_soon(future.set_result, "second")
-    assert await future == "second"
+    try:
+        future.__init__(loop=loop)
+    except RuntimeError:
+        assert await future == "first"
+    else:
+        loop.call_soon(future.set_result, "second")
+        assert await future == "second"
 
 
 @pytest.mark.aioev_only
