@@ -9,14 +9,20 @@
 
 typedef enum { CREATED, RUNNING, SUSPENDED, CLOSED, DELEGATED } Phase;
 
+enum { NO_FRAME = PYTHON_3_15 ? 5 : 4 };
+
 typedef struct {
     PyObject_HEAD
     Shortcut *shortcut;
     PyObject *args[MAX_ARGUMENTS];
+    PyObject *waiter;
     uint8_t nargs;
     bool finalized;
+    bool is_iterator; /* it was returned by __await__() */
+    /* `python -m asyncio ps` reads any task's coroutine as a real one, and gives up on the whole
+     * process if it finds nonsense. This is where a real one says that it has no frame. */
+    int8_t frame_state;
     Phase phase;
-    PyObject *waiter;
     PyObject *timer;
     PyObject *twin; /* asyncio's coroutine: at work if DELEGATED, otherwise only to be looked at */
     PyObject *stop; /* see returning.h; only if CLOSED */
@@ -38,7 +44,8 @@ coroutine_new(Shortcut *shortcut, PyObject *const *args, Py_ssize_t nargs)
         self->args[i] = i < nargs ? Py_NewRef(args[i]) : NULL;
     }
     self->nargs = (uint8_t)nargs;
-    self->finalized = false;
+    self->finalized = self->is_iterator = false;
+    self->frame_state = NO_FRAME;
     self->phase = CREATED;
     self->waiter = self->timer = self->twin = self->stop = self->weak_references = NULL;
     PyObject_GC_Track(self);
@@ -473,6 +480,7 @@ Coroutine_am_await(PyObject *self)
                        : PyErr_Format(PyExc_RuntimeError, "coroutine is being awaited already");
         }
     }
+    ((Coroutine *)self)->is_iterator = true;
     return Py_NewRef(self);
 }
 
@@ -480,7 +488,22 @@ Coroutine_am_await(PyObject *self)
 static PyObject *
 Coroutine_await(PyObject *self, PyObject *unused)
 {
+    ((Coroutine *)self)->is_iterator = true;
     return Py_NewRef(self);
+}
+
+/* Only for `yield from`. A forgotten await, as in `for x in queue.get()`, must not run it. */
+static PyObject *
+Coroutine_iter(PyObject *self)
+{
+    PyFrameObject *frame = PyEval_GetFrame();
+    PyCodeObject *code = frame == NULL ? NULL : PyFrame_GetCode(frame);
+    bool may_yield_from = code != NULL && (code->co_flags & CO_ITERABLE_COROUTINE);
+    Py_XDECREF(code);
+    if (may_yield_from || ((Coroutine *)self)->is_iterator) {
+        return Py_NewRef(self);
+    }
+    return PyErr_Format(PyExc_TypeError, "'coroutine' object is not iterable");
 }
 
 static void
@@ -588,7 +611,7 @@ coroutine_init_type(void)
         {Py_tp_finalize, Coroutine_finalize},
         {Py_tp_traverse, Coroutine_traverse},
         {Py_tp_repr, Coroutine_repr},
-        {Py_tp_iter, PyObject_SelfIter},
+        {Py_tp_iter, Coroutine_iter},
         {Py_tp_iternext, Coroutine_next},
         {Py_am_await, Coroutine_am_await},
         {Py_am_send, Coroutine_am_send},

@@ -8,6 +8,14 @@
 
 #include "task/layout.h"
 
+/* A None in the class is only a default. */
+static inline bool
+hides_a_method(PyTypeObject *class, PyObject *name)
+{
+    PyObject *hidden = _PyType_Lookup(class, name);
+    return hidden != NULL && hidden != Py_None;
+}
+
 #if !defined(Py_GIL_DISABLED) && __has_include(<internal/pycore_dict.h>)
 #include <internal/pycore_dict.h>
 #include <internal/pycore_object.h>
@@ -52,15 +60,15 @@ map_slots(Shape *shape, PyTypeObject *class)
     memset(shape->slots, -1, sizeof shape->slots);
     for (int slot = 0; slot < shape->key_count; slot++) {
         PyObject *key = DK_UNICODE_ENTRIES(keys_of(class))[slot].me_key;
-        PyObject *hidden = _PyType_Lookup(class, key);
+        bool hides = hides_a_method(class, key);
         int field = 0;
         while (field < shape->count && *shape->names[field] != key) {
             field++;
         }
         if (field < shape->count) {
             shape->slots[field] = (int8_t)slot;
-            shape->is_mapped &= hidden == NULL || hidden == Py_None;
-        } else if (hidden != NULL) {
+            shape->is_mapped &= !hides;
+        } else if (hides) {
             shape->hiding_slots |= (uint64_t)1 << slot;
         }
     }
@@ -186,7 +194,7 @@ read_dict(Shape *shape, PyTypeObject *class, PyObject *dict, PyObject **values)
         }
         if (field < shape->count) {
             values[field++] = Py_NewRef(value);
-        } else if (!PyUnicode_CheckExact(key) || _PyType_Lookup(class, key) != NULL) {
+        } else if (!PyUnicode_CheckExact(key) || hides_a_method(class, key)) {
             return false;
         }
     }

@@ -15,13 +15,13 @@ typedef struct {
     Py_ssize_t key_count;
     bool is_mapped;
     int8_t slots[MAX_FIELDS]; /* -1 for one that no instance has had */
-    uint64_t hiding_slots;    /* of other attributes that hide one of the class */
+    uint64_t hiding_slots;    /* of other attributes that hide a method */
 } Shape;
 
 int fields_init(void);
 
 /* Fill `values` with new references, or NULL for a field that the instance lacks, even on failure.
- * Returns 1, or 0 if an attribute of the instance hides one of its class, or -1. */
+ * Returns 1, or 0 if an attribute of the instance hides a method, or -1. */
 int fields_read(Shape *shape, PyObject *instance, PyObject **values);
 
 /* `instance.name` and `instance.name = value`, for any object. */

@@ -2,50 +2,10 @@
  * and through their methods for the rest. Any of these may run Python code. */
 #pragma once
 
-#include "helpers/helper.h"
+#include "helpers/running.h"
 #include "loop/handle.h"
 #include "task/future.h"
 #include "task/registry.h"
-
-/* The running loop, if it is ours and has none of the overrides that the helpers would bypass.
- * A new reference, or NULL with no exception. */
-static inline Loop *
-running_plain_loop(void)
-{
-    PyObject *running;
-#if PYTHON_3_14
-    if (likely(layout.verified)) {
-        running = Py_XNewRef(*thread_slot(PyThreadState_Get(), layout.running_loop_offset));
-    } else
-#endif
-    {
-        running = PyObject_CallNoArgs(borrowed.get_running_loop);
-        if (unlikely(running == NULL)) {
-            PyErr_Clear(); /* asyncio's code will meet the same error */
-        }
-    }
-    Loop *loop = as_plain_loop(running);
-    if (unlikely(loop == NULL || (loop_overrides(loop) & ~OVERRIDES_RUN_ONCE))) {
-        Py_XDECREF(running);
-        return NULL;
-    }
-    return loop;
-}
-
-/* `asyncio.current_task()`, on the running loop. */
-static inline PyObject *
-current_task(Loop *loop)
-{
-#if PYTHON_3_14
-    if (likely(layout.verified)) {
-        return new_ref_or_none(*thread_slot(PyThreadState_Get(), layout.running_task_offset));
-    }
-    return call_function(borrowed.current_task, (PyObject *)loop);
-#else
-    PyObject *task = PyDict_GetItemWithError(state.current_tasks, (PyObject *)loop);
-    return (task == NULL && PyErr_Occurred()) ? NULL : new_ref_or_none(task);
-#endif
-}
 
 int future_state_by_methods(PyObject *future);
 

@@ -145,12 +145,6 @@ Gatherer_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kw
     return none_or_error(note_done((Gatherer *)self, args[0]));
 }
 
-static inline bool
-is_coroutine(PyObject *object)
-{
-    return PyCoro_CheckExact(object) || Py_IS_TYPE(object, CoroutineType);
-}
-
 /* Whether the arguments are coroutines, and plain futures of this loop, each given once; or -1. */
 static int
 are_usual(Call *call)
@@ -159,7 +153,7 @@ are_usual(Call *call)
     int usual = (call->nargs > FEW_ARGUMENTS && seen == NULL) ? -1 : 1;
     for (Py_ssize_t i = 0; usual > 0 && i < call->nargs; i++) {
         PyObject *each = call->args[i];
-        usual = is_coroutine(each) ||
+        usual = is_known_coroutine(each) ||
                 (future_is_exact(each) && ((Future *)each)->loop == (PyObject *)call->loop);
         if (usual && seen != NULL) {
             usual = PySet_Add(seen, each) < 0 ? -1 : PySet_GET_SIZE(seen) > i;
@@ -175,7 +169,7 @@ are_usual(Call *call)
 static PyObject *
 make_child(Loop *loop, PyObject *argument)
 {
-    if (!is_coroutine(argument)) {
+    if (!is_known_coroutine(argument)) {
         return Py_NewRef(argument);
     }
     PyObject *task = task_create(loop, argument);

@@ -63,7 +63,7 @@ typedef struct {
 } Helper;
 
 extern const Helper sleep_helpers[], gather_helpers[], task_group_helpers[], timeout_helpers[],
-    queue_helpers[], lock_helpers[], reader_helpers[];
+    queue_helpers[], lock_helpers[], stream_helpers[];
 
 int gather_init_type(void);
 

@@ -11,6 +11,7 @@
     X(Queue, "asyncio.queues:Queue")                                                               \
     X(Semaphore, "asyncio.locks:Semaphore")                                                        \
     X(StreamReader, "asyncio.streams:StreamReader")                                                \
+    X(StreamWriter, "asyncio.streams:StreamWriter")                                                \
     X(TaskGroup, "asyncio.taskgroups:TaskGroup")                                                   \
     X(Timeout, "asyncio.timeouts:Timeout")                                                         \
     X(current_task, "asyncio.tasks:current_task")                                                  \
@@ -28,6 +29,7 @@
 #define HELPER_STRINGS(X)                                                                          \
     /* coroutines, futures and tasks */                                                            \
     X(_cancel_message) X(_log_destroy_pending) X(_make_cancelled_error) X(cancelled) X(cancelling) \
+    X(__asyncio_running_event_loop__) /* on 3.11 */                                                \
     /* gather */                                                                                   \
     X(_GatheringFuture) X(_cancel_requested) X(_children) X(return_exceptions)                     \
     /* TaskGroup */                                                                                \
@@ -40,8 +42,9 @@
     X(_unfinished_tasks) X(_wakeup_next) X(clear) X(empty) X(full)                                 \
     /* locks */                                                                                    \
     X(_get_loop) X(_locked) X(_value) X(_waiters) X(_wake_up_first) X(_wake_up_next) X(remove)     \
-    /* StreamReader */                                                                             \
-    X(_exception) X(_maybe_resume_transport) X(_paused)
+    /* streams */                                                                                  \
+    X(_connection_lost) X(_exception) X(_maybe_resume_transport) X(_paused) X(_protocol)           \
+    X(_reader) X(_transport)
 // clang-format on
 
 typedef struct {

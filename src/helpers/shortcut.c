@@ -204,7 +204,7 @@ find_helper(const char *name)
 {
     static const Helper *const tables[] = {sleep_helpers,   gather_helpers, task_group_helpers,
                                            timeout_helpers, queue_helpers,  lock_helpers,
-                                           reader_helpers};
+                                           stream_helpers};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
         for (const Helper *helper = tables[i]; helper->name != NULL; helper++) {
             if (strcmp(helper->name, name) == 0) {

@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import inspect
+import os
+import subprocess
 import sys
 import threading
 import types
@@ -223,3 +225,36 @@ async def test_the_await_graph_is_complete():
 
     (stacks,) = await asyncio.gather(middle())
     assert stacks == [["_aexit", "__aexit__", "middle"], ["test_the_await_graph_is_complete"]]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="asyncio ps is new in 3.14")
+async def test_asyncio_ps_lists_a_task_that_is_only_a_helper():
+    def list_tasks():
+        command = [sys.executable, "-m", "asyncio", "ps", str(os.getpid())]
+        return subprocess.run(command, capture_output=True, text=True).stdout
+
+    if "Task-" not in list_tasks():
+        pytest.skip("this process may not be inspected")
+    asyncio.create_task(asyncio.sleep(60), name="sleeper")
+    await asyncio.sleep(0)
+    assert "sleeper" in list_tasks()
+
+
+async def test_a_forgotten_await_does_not_run_it():
+    queue = asyncio.Queue()
+    queue.put_nowait([1])
+    get = queue.get()
+    with pytest.raises(TypeError, match="not iterable"):
+        list(get)
+    assert await get == [1]
+
+
+async def test_no_loop_is_running_in_a_forked_child():
+    await asyncio.sleep(0)
+    if (pid := os.fork()) == 0:
+        try:
+            asyncio.sleep(60).send(None)
+        except RuntimeError:
+            os._exit(7)
+        os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 7

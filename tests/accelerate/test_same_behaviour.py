@@ -8,6 +8,7 @@ import collections
 import itertools
 import os
 import random
+import socket
 import sys
 from contextlib import closing
 from copy import copy
@@ -330,6 +331,25 @@ async def test_a_group_that_is_cancelled_while_it_waits_cancels_every_task():
     with pytest.raises(asyncio.CancelledError, match="why"):
         await task
     assert [child.cancelled() for child in children] == [True] * 5
+
+
+@pytest.mark.parametrize("trouble", ["full", "closing", "lost", "reader failed"])
+async def test_drain_waits_or_raises_when_it_must(trouble):
+    near, far = socket.socketpair()
+    reader, writer = await asyncio.open_connection(sock=near)
+    await writer.drain()
+    if trouble == "full":
+        writer.write(bytes(4_000_000))
+    elif trouble == "reader failed":
+        reader.set_exception(ConnectionResetError())
+    else:
+        writer.close()
+    if trouble == "lost":
+        await writer.wait_closed()
+    with far, pytest.raises(TimeoutError if trouble == "full" else ConnectionResetError):
+        async with asyncio.timeout(0 if trouble == "full" else None):
+            await writer.drain()
+    writer.transport.abort()
 
 
 async def test_long_lines_are_served_in_order():

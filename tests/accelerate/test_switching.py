@@ -6,8 +6,9 @@ import functools
 import inspect
 import pickle
 import pkgutil
+import socket
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import FunctionType
 from unittest import mock
@@ -26,6 +27,7 @@ METHODS = {
     "Semaphore": GUARD,
     "Event": "wait set",
     "StreamReader": "read readexactly readline readuntil",
+    "StreamWriter": "drain",
 }
 NAMES = {"asyncio.sleep", "asyncio.gather", "asyncio.timeout"} | {
     f"asyncio.{cls}.{method}" for cls, methods in METHODS.items() for method in methods.split()
@@ -83,7 +85,10 @@ async def use_every_helper():
     guards = [asyncio.Lock(), asyncio.Semaphore()]
     await asyncio.gather(*map(contend, guards * 2))  # asyncio makes the lines of waiters
     reader.feed_data(b"a\nb;cd")
-    with asyncio_frames() as seen:
+    near, far = socket.socketpair()
+    _, writer = await asyncio.open_connection(sock=near)
+    with far, closing(writer), asyncio_frames() as seen:
+        await writer.drain()
         await asyncio.gather(*map(contend, guards * 2))
         async with asyncio.timeout(60), asyncio.TaskGroup() as group:
             group.create_task(produce())

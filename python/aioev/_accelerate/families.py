@@ -56,4 +56,9 @@ FAMILIES = (
         members("streams.StreamReader", "read readexactly readline readuntil"),
         members("streams.StreamReader", "_maybe_resume_transport"),
     ),
+    Family(
+        "StreamWriter",
+        members("streams.StreamWriter", "drain"),
+        members("streams", "StreamReader.exception StreamReaderProtocol._drain_helper"),
+    ),
 )

@@ -19,7 +19,7 @@ KNOWN: dict[str, dict[str, int]] = {
     "gather": {
         "2354d87a2458": 0,  # 3.11.2
         "cf9f7d59b2f2": SETTLES_DONE_TASKS,  # 3.12.1
-        "18ac169e1f72": SETTLES_DONE_TASKS,  # 3.14.7
+        "18ac169e1f72": SETTLES_DONE_TASKS,  # 3.14.0
         "90f1b8a6dcb1": SETTLES_DONE_TASKS,  # 3.14.8
         "4cb4e43a5a70": SETTLES_DONE_TASKS,  # 3.15.1
     },
@@ -27,17 +27,19 @@ KNOWN: dict[str, dict[str, int]] = {
         "6b56a6092163": 0,  # 3.11.2
         "7af5e798522e": 0,  # 3.11.7
         "1ba32c02d28f": SETTLES_DONE_TASKS,  # 3.12.1
+        "7595e5d25a78": SETTLES_DONE_TASKS | EXIT_DROPS_REFERENCES,  # 3.12.8
         "ae0c7750aafc": EXIT_DROPS_REFERENCES,  # 3.12.15
         "bace64578b39": SETTLES_DONE_TASKS,  # 3.13.0
-        "cce22a98e10f": EXIT_DROPS_REFERENCES,  # 3.13.16
-        "2a5cec6e1e63": EXIT_DROPS_REFERENCES,  # 3.14.7
-        "059982d1584f": EXIT_DROPS_REFERENCES | CANCELS_LATE_TASKS | EXIT_RETURNS_TRUE,  # 3.15.1
+        "cce22a98e10f": EXIT_DROPS_REFERENCES,  # 3.13.2
+        "2a5cec6e1e63": EXIT_DROPS_REFERENCES,  # 3.14.0
+        "059982d1584f": EXIT_DROPS_REFERENCES | CANCELS_LATE_TASKS | EXIT_RETURNS_TRUE,  # 3.15.0
     },
     "timeout": {
         "a5efc54bc532": 0,  # 3.11.2
+        "1c92dd6b1841": COUNTS_CANCELLATIONS,  # 3.11.4
         "e5a66de37ed8": COUNTS_CANCELLATIONS,  # 3.11.7
         "21b746f9d585": COUNTS_CANCELLATIONS,  # 3.13.0
-        "05a52a19c7e0": COUNTS_CANCELLATIONS,  # 3.14.7
+        "05a52a19c7e0": COUNTS_CANCELLATIONS,  # 3.14.0
     },
     "Queue": {
         "fb9c012d01e7": 0,  # 3.11.2
@@ -57,6 +59,9 @@ KNOWN: dict[str, dict[str, int]] = {
         "3d6d6dddac72": 0,  # 3.11.2
         "1d925e016b9b": 0,  # 3.12.1
         "b6a762e3ec57": 0,  # 3.13.0
-        "7bc94c54cb1c": 0,  # 3.15.1
+        "7bc94c54cb1c": 0,  # 3.15.0
+    },
+    "StreamWriter": {
+        "7d6ced94e135": 0,  # 3.11.2
     },
 }

@@ -1,5 +1,7 @@
-/* asyncio.StreamReader, for reads that its buffer can serve at once. */
+/* Reads that a StreamReader's buffer can serve at once, and a drain() that need not wait. */
 #include "helpers/helper.h"
+#include "io/stream.h"
+#include "io/tls/tls.h"
 
 enum { LIMIT, LOOP, BUFFER, AT_EOF, WAITER, EXCEPTION, PAUSED, FIELD_COUNT };
 
@@ -9,6 +11,15 @@ static Shape reader_shape = {
     {&STR(_limit), &STR(_loop), &STR(_buffer), &STR(_eof), &STR(_waiter), &NAME(_exception),
      &NAME(_paused)},
 };
+
+enum { TRANSPORT, PROTOCOL, READER, WRITER_FIELD_COUNT };
+
+static Shape writer_shape = {&borrowed.StreamWriter,
+                             WRITER_FIELD_COUNT,
+                             {&NAME(_transport), &NAME(_protocol), &NAME(_reader)}};
+static Shape reader_health = {&borrowed.StreamReader, 1, {&NAME(_exception)}};
+static Shape protocol_health = {
+    &state.StreamReaderProtocol, 2, {&NAME(_paused), &NAME(_connection_lost)}};
 
 /* How many bytes to take from the front of the buffer, or 0 to decline. */
 typedef Py_ssize_t Measure(Call *call, const char *data, Py_ssize_t size);
@@ -101,7 +112,43 @@ read_to_separator(Call *call)
     return take(call, measure_to_separator);
 }
 
-const Helper reader_helpers[] = {
+/* Whether the object is a plain one of that shape with `value` in every field, or -1. */
+static int
+has_only(Shape *shape, PyObject *object, PyObject *value)
+{
+    if (object == NULL || (PyObject *)Py_TYPE(object) != *shape->class) {
+        return 0;
+    }
+    PyObject *fields[MAX_FIELDS];
+    int matches = fields_read(shape, object, fields);
+    for (int i = 0; i < shape->count; i++) {
+        matches = matches > 0 ? fields[i] == value : matches;
+        Py_XDECREF(fields[i]);
+    }
+    return matches;
+}
+
+static Outcome
+drain(Call *call)
+{
+    PyObject *transport = call->fields[TRANSPORT], *reader = call->fields[READER];
+    int flows =
+        transport != NULL && (Py_IS_TYPE(transport, StreamType) || Py_IS_TYPE(transport, TlsType));
+    if (flows > 0 && reader != Py_None) {
+        flows = has_only(&reader_health, reader, Py_None);
+    }
+    if (flows > 0) {
+        flows = has_only(&protocol_health, call->fields[PROTOCOL], Py_False);
+    }
+    if (flows <= 0) {
+        return flows < 0 ? FAILED : DECLINED;
+    }
+    int closing = result_is_true(call_method(STR(is_closing), transport));
+    return closing > 0 ? DECLINED : returned_unless(closing < 0);
+}
+
+const Helper stream_helpers[] = {
+    {"StreamWriter.drain", &writer_shape, 1, 1, .start = drain},
     {"StreamReader.read", &reader_shape, 2, 2, .start = read_up_to, .looks_promising = has_data},
     {"StreamReader.readexactly", &reader_shape, 2, 2, .start = read_exactly,
      .looks_promising = has_data},
