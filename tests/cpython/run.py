@@ -53,6 +53,7 @@ class CPythonSuite:
                     "outcome": "failed",
                     "group": comparison.ON_THE_LOOP,
                     "detail": detail,
+                    "crashed": True,
                 }
         return results
 

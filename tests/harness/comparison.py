@@ -1,7 +1,8 @@
 """Run another project's suite on several loops, and judge aioev's results by stock asyncio's.
 
 A suite has a `name`, and a method `run(loop, tests=None)` that returns a result for each test id:
-{"outcome": "passed", "failed" or "skipped", "group": ..., "detail": ...}.
+{"outcome": "passed", "failed" or "skipped", "group": ..., "detail": ...}, with "crashed": True
+added if the test ended its process.
 """
 
 import argparse
@@ -74,6 +75,9 @@ def results_on(loop, suite, failed_only, patterns):
 
     # These suites race real timers, so a busy machine fails a few tests on any loop.
     unexpected = {test for test in having("failed", results) if not matches(test, patterns)}
+    if not failed_only:
+        # A crash is never forgiven: its cause may be in an earlier test.
+        unexpected -= {test for test in unexpected if results[test].get("crashed")}
     second_try = rerun(suite, loop, unexpected)
     for test in sorted(having("passed", second_try)):
         print(f"Passed only on the second try: {test}")

@@ -41,6 +41,8 @@ def pytest_runtest_logreport(report):
     result["outcome"] = max(result["outcome"], report.outcome, key=SEVERITY.index)
     if JOB["loop"] in getattr(report, "loops_made", ()):
         result["group"] = ON_THE_LOOP
+    if report.when == "???":  # xdist's word for a worker that died
+        result["crashed"] = True
     if report.failed:
         result["detail"] += report.longreprtext
 
