@@ -36,7 +36,10 @@ PyObject *
 coroutine_new(Shortcut *shortcut, PyObject *const *args, Py_ssize_t nargs)
 {
     Coroutine *self = pool_take(&spare_coroutines, CoroutineType);
-    if (self == NULL && (self = PyObject_GC_New(Coroutine, CoroutineType)) == NULL) {
+    if (self == NULL) {
+        self = PyObject_GC_New(Coroutine, CoroutineType);
+    }
+    if (self == NULL) {
         return NULL;
     }
     self->shortcut = (Shortcut *)Py_NewRef(shortcut);

@@ -66,7 +66,7 @@ map_slots(Shape *shape, PyTypeObject *class)
             field++;
         }
         if (field < shape->count) {
-            shape->slots[field] = (int8_t)slot;
+            shape->slots[field] = (int16_t)slot;
             shape->is_mapped &= !hides;
         } else if (hides) {
             shape->hiding_slots |= (uint64_t)1 << slot;

@@ -14,8 +14,8 @@ typedef struct {
     unsigned class_version;
     Py_ssize_t key_count;
     bool is_mapped;
-    int8_t slots[MAX_FIELDS]; /* -1 for one that no instance has had */
-    uint64_t hiding_slots;    /* of other attributes that hide a method */
+    int16_t slots[MAX_FIELDS]; /* -1 for one that no instance has had */
+    uint64_t hiding_slots;     /* of other attributes that hide a method */
 } Shape;
 
 int fields_init(void);

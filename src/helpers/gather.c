@@ -193,12 +193,16 @@ watch(Gatherer *self, Call *call, PyObject *child, PyObject **context, PyObject 
 {
     int progress = (call->traits & SETTLES_DONE_TASKS) ? future_state(child) : FUTURE_PENDING;
     if (progress != FUTURE_PENDING) {
-        bool failed = progress < 0 || (*done == NULL && (*done = PyList_New(0)) == NULL);
-        return failed ? -1 : PyList_Append(*done, child);
+        if (progress >= 0 && *done == NULL) {
+            *done = PyList_New(0);
+        }
+        return (progress < 0 || *done == NULL) ? -1 : PyList_Append(*done, child);
     }
     /* The callbacks can share one context, as they leave it alone. */
-    if ((*context == NULL && (*context = PyContext_CopyCurrent()) == NULL) ||
-        future_set_awaited(child, self->parent, true) < 0) {
+    if (*context == NULL) {
+        *context = PyContext_CopyCurrent();
+    }
+    if (*context == NULL || future_set_awaited(child, self->parent, true) < 0) {
         return -1;
     }
     return future_listen(child, (PyObject *)self, *context);

@@ -53,7 +53,7 @@ typedef struct {
 #undef X
     struct {
 #define X(name) PyObject *name;
-        HELPER_STRINGS(X)
+        HELPER_STRINGS(X) // NOLINT(bugprone-reserved-identifier): the names are asyncio's
 #undef X
     } str;
 } Borrowed;

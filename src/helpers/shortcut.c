@@ -69,8 +69,9 @@ Outcome
 shortcut_start(Shortcut *self, Call *call)
 {
     const Helper *helper = self->helper;
-    if (!fits_arguments(helper, call->args, call->nargs, call->kwnames) ||
-        (call->loop = running_plain_loop()) == NULL) {
+    bool fits = fits_arguments(helper, call->args, call->nargs, call->kwnames);
+    call->loop = fits ? running_plain_loop() : NULL;
+    if (call->loop == NULL) {
         return DECLINED;
     }
     Outcome outcome = DECLINED;
@@ -103,11 +104,11 @@ call_coroutine_function(PyObject *callable, PyObject *const *args, size_t nargsf
     const Helper *helper = self->helper;
     Py_ssize_t nargs = PyVectorcall_NARGS(nargsf);
     const Assumption *own = &self->assumptions[0];
-    Loop *loop;
-    if (fits_arguments(helper, args, nargs, kwnames) &&
-        ((PyFunctionObject *)self->original)->func_code == own->code &&
-        (helper->looks_promising == NULL || helper->looks_promising(args)) &&
-        (loop = running_plain_loop()) != NULL) {
+    bool is_promising = fits_arguments(helper, args, nargs, kwnames) &&
+                        ((PyFunctionObject *)self->original)->func_code == own->code &&
+                        (helper->looks_promising == NULL || helper->looks_promising(args));
+    Loop *loop = is_promising ? running_plain_loop() : NULL;
+    if (loop != NULL) {
         Py_DECREF(loop);
         return coroutine_new(self, args, nargs);
     }
