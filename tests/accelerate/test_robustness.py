@@ -61,6 +61,7 @@ async def test_repeated_use_leaves_nothing_behind():
     async def census():
         for _ in range(20):
             await succeed_fail_and_cancel()
+        await asyncio.sleep(0)  # the wake-up of this step still holds a future and its traceback
         gc.collect()
         watched = [TOKEN, asyncio.sleep, asyncio.get_running_loop(), asyncio.current_task()]
         return len(gc.get_objects()), [sys.getrefcount(each) for each in watched]
