@@ -40,7 +40,7 @@ create_descriptor(Poller *poller, int fd)
     }
     Descriptor *descriptor = PyMem_Calloc(1, sizeof(Descriptor));
     if (descriptor != NULL) {
-        ev_io_init(&descriptor->io, on_ready, fd, 0);
+        descriptor->io.fd = fd;
         poller->descriptors[fd] = descriptor;
     }
     return descriptor;

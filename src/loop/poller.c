@@ -29,25 +29,6 @@ poller_wake(Loop *loop)
     }
 }
 
-/* Unlike asyncio's selector, libev cannot be told to watch a closed descriptor. Such a watch
- * stays in the table, silent, until it is removed. */
-static void
-apply_change(Poller *poller, Descriptor *descriptor)
-{
-    uint8_t events = wanted_events(descriptor) | descriptor->lingering;
-    if (events == descriptor->polled && !descriptor->reopened) {
-        return;
-    }
-    int fd = descriptor->io.fd;
-    ev_io_stop(poller->ev, &descriptor->io);
-    descriptor->reopened = false;
-    descriptor->polled = (events != 0 && platform_check_pollable(fd) == 0) ? events : 0;
-    if (descriptor->polled != 0) {
-        ev_io_set(&descriptor->io, fd, events);
-        ev_io_start(poller->ev, &descriptor->io);
-    }
-}
-
 static void
 on_ready(struct ev_loop *ev, ev_io *io, int events)
 {
@@ -63,6 +44,25 @@ on_ready(struct ev_loop *ev, ev_io *io, int events)
         poller->ready = descriptor;
     }
     descriptor->ready |= events & (EV_READ | EV_WRITE);
+}
+
+/* Unlike asyncio's selector, libev cannot be told to watch a closed descriptor. Such a watch
+ * stays in the table, silent, until it is removed. */
+static void
+apply_change(Poller *poller, Descriptor *descriptor)
+{
+    uint8_t events = wanted_events(descriptor) | descriptor->lingering;
+    if (events == descriptor->polled && !descriptor->reopened) {
+        return;
+    }
+    int fd = descriptor->io.fd;
+    ev_io_stop(poller->ev, &descriptor->io);
+    descriptor->reopened = false;
+    descriptor->polled = (events != 0 && platform_check_pollable(fd) == 0) ? events : 0;
+    if (descriptor->polled != 0) {
+        ev_io_init(&descriptor->io, on_ready, fd, events);
+        ev_io_start(poller->ev, &descriptor->io);
+    }
 }
 
 static void
