@@ -75,12 +75,13 @@ future_dealloc(PyObject *self)
     PyTypeObject *type = Py_TYPE(self);
     bool is_task =
         type != layout.Future && (type == layout.Task || PyType_IsSubtype(type, layout.StockTask));
-    if (is_task && unlikely(registry_links_to((Task *)self))) {
-        layout.StockTask->tp_dealloc(self); /* which unlinks it */
-        return;
-    }
     if (unlikely((is_task && future->state == FUTURE_PENDING) || future->log_exception) &&
         PyObject_CallFinalizerFromDealloc(self) < 0) {
+        return;
+    }
+    /* Only now, because the finalizer's exception handler may have registered it. */
+    if (is_task && unlikely(registry_links_to((Task *)self))) {
+        layout.StockTask->tp_dealloc(self); /* which unlinks it */
         return;
     }
     PyObject_GC_UnTrack(self);
