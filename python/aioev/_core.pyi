@@ -1,15 +1,17 @@
 import asyncio
 import socket
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Coroutine, Generator
 from contextvars import Context
 from types import CodeType
-from typing import Any, Self, TypeVar, final
+from typing import Any, Self, TypeVar, TypeVarTuple, final
 
 from _typeshed import FileDescriptorLike, ReadableBuffer, WriteableBuffer
 from typing_extensions import disjoint_base
 
 _T = TypeVar("_T")
 _T_co = TypeVar("_T_co", covariant=True)
+_Ts = TypeVarTuple("_Ts")
 _Class = TypeVar("_Class", bound=type)
 
 layout_verified: bool
@@ -20,7 +22,28 @@ def make_shortcut(
 ) -> object: ...
 
 class Future(asyncio.Future[_T]): ...
-class Task(asyncio.Task[_T_co], Future[_T_co]): ...  # type: ignore[type-var]
+
+@disjoint_base
+class Task(asyncio.Task[_T_co], Future[_T_co]):  # type: ignore[type-var]
+    if sys.version_info >= (3, 12):
+        def __new__(
+            cls,
+            coro: Coroutine[Any, Any, _T_co],
+            *,
+            loop: asyncio.AbstractEventLoop | None = None,
+            name: str | None = None,
+            context: Context | None = None,
+            eager_start: bool = False,
+        ) -> Self: ...
+    else:
+        def __new__(
+            cls,
+            coro: Coroutine[Any, Any, _T_co],
+            *,
+            loop: asyncio.AbstractEventLoop | None = None,
+            name: str | None = None,
+            context: Context | None = None,
+        ) -> Self: ...
 
 @final
 class Handle(asyncio.Handle): ...
@@ -30,16 +53,22 @@ class TimerHandle(asyncio.TimerHandle): ...
 
 @final
 class StreamTransport(asyncio.Transport):
+    max_size: int
     @property
     def _sock(self) -> socket.socket | None: ...
     def _lend_socket(self) -> asyncio.Future[None]: ...
     def _reclaim_socket(self) -> None: ...
 
 @final
-class SslTransport(asyncio.Transport): ...
+class SslTransport(asyncio.Transport):
+    max_size: int
+    def get_read_buffer_size(self) -> int: ...
+    def get_read_buffer_limits(self) -> tuple[int, int]: ...
+    def set_read_buffer_limits(self, high: int | None = None, low: int | None = None) -> None: ...
 
 @final
-class DatagramTransport(asyncio.Transport, asyncio.DatagramTransport): ...
+class DatagramTransport(asyncio.Transport, asyncio.DatagramTransport):
+    max_size: int
 
 @final
 class Recorder:
@@ -50,9 +79,61 @@ class Recorder:
     def suggest(self, samples: dict[Any, float], code: CodeType, /) -> None: ...
     def finish(self) -> tuple[list[Any], list[Any], list[tuple[int, float]], float, bytes, int]: ...
 
-# Its public methods have the types of asyncio's, which `Loop` inherits.
 @disjoint_base
 class LoopCore:
+    def run_forever(self) -> None: ...
+    def is_running(self) -> bool: ...
+    def is_closed(self) -> bool: ...
+    def get_debug(self) -> bool: ...
+    def time(self) -> float: ...
+    def call_soon(
+        self, callback: Callable[[*_Ts], object], *args: *_Ts, context: Context | None = None
+    ) -> asyncio.Handle: ...
+    def call_soon_threadsafe(
+        self, callback: Callable[[*_Ts], object], *args: *_Ts, context: Context | None = None
+    ) -> asyncio.Handle: ...
+    def call_later(
+        self,
+        delay: float,
+        callback: Callable[[*_Ts], object],
+        *args: *_Ts,
+        context: Context | None = None,
+    ) -> asyncio.TimerHandle: ...
+    def call_at(
+        self,
+        when: float,
+        callback: Callable[[*_Ts], object],
+        *args: *_Ts,
+        context: Context | None = None,
+    ) -> asyncio.TimerHandle: ...
+    def create_future(self) -> asyncio.Future[Any]: ...
+    if sys.version_info >= (3, 14):
+        def create_task(self, coro: Coroutine[Any, Any, _T], **kwargs: Any) -> asyncio.Task[_T]: ...
+    elif sys.version_info >= (3, 13):
+        def create_task(
+            self,
+            coro: Coroutine[Any, Any, _T],
+            *,
+            name: object = None,
+            context: Context | None = None,
+            **kwargs: Any,
+        ) -> asyncio.Task[_T]: ...
+    else:
+        def create_task(
+            self,
+            coro: Coroutine[Any, Any, _T] | Generator[Any, None, _T],
+            *,
+            name: object = None,
+            context: Context | None = None,
+        ) -> asyncio.Task[_T]: ...
+    def add_reader(
+        self, fd: FileDescriptorLike, callback: Callable[[*_Ts], Any], *args: *_Ts
+    ) -> None: ...
+    def add_writer(
+        self, fd: FileDescriptorLike, callback: Callable[[*_Ts], Any], *args: *_Ts
+    ) -> None: ...
+    def remove_reader(self, fd: FileDescriptorLike) -> bool: ...
+    def remove_writer(self, fd: FileDescriptorLike) -> bool: ...
     def _open_core(self) -> None: ...
     def _close_core(self) -> None: ...
     def _counters(self) -> tuple[int, int, int, float, float, int, int, int, int, int]: ...
