@@ -86,31 +86,36 @@ def fail_each_allocation(new_loop, work):
     gc.disable()
     hoarder, hoard, unraisable = new_loop(), [], set()
     sys.unraisablehook = lambda event: unraisable.add(event.exc_type)
-    descriptors = open_descriptors()
+    descriptors, used_loops = open_descriptors(), []
     for number in itertools.count():
         # Take up the objects that aioev keeps for reuse, so that the work has to allocate.
         hoard += [(hoarder.call_later(1, int), hoarder.create_future()) for _ in range(30)]
         hoard += [hoarder.create_task(asyncio.sleep(0)) for _ in range(12)]
-        gc.freeze()
-        loop, trial, reports = new_loop(), Trial(number), collections.deque()
-        loop.call_exception_handler = reports.append
-        try:
-            loop.run_until_complete(work(loop, trial))
-            loop.run_until_complete(turns(3))
-            errors = {type(report["exception"]) for report in reports if "exception" in report}
-            assert errors | unraisable <= {MemoryError}, reports
-            loop.close()
-            reference = weakref.ref(loop)
-            del loop, reports
-            gc.collect(), gc.collect()  # The first may revive a task, to report it.
-            assert reference() is None, "something that refers to the loop has leaked"
-            assert open_descriptors() == descriptors
-        except BaseException as error:
-            error.add_note(f"when allocation {number} failed")
-            raise
-        if not trial.failed:
-            assert number > 0
-            return
+        if not run_trial(new_loop(), work, Trial(number), used_loops):
+            break
+    gc.collect(), gc.collect()  # The first may revive a task, to report it.
+    assert number > 0
+    assert unraisable <= {MemoryError}
+    # Every handle, future and transport refers to its loop.
+    assert [number for number, loop in enumerate(used_loops) if loop()] == [], "these leaked"
+    assert open_descriptors() == descriptors
+
+
+def run_trial(loop, work, trial, used_loops):
+    """Returns whether the work got as far as the failing allocation."""
+    reports = collections.deque()
+    loop.call_exception_handler = reports.append
+    used_loops.append(weakref.ref(loop))
+    try:
+        loop.run_until_complete(work(loop, trial))
+        loop.run_until_complete(turns(3))
+        errors = {type(report["exception"]) for report in reports if "exception" in report}
+        assert errors <= {MemoryError}, reports
+    except BaseException as error:
+        error.add_note(f"when allocation {trial.number} failed")
+        raise
+    loop.close()
+    return trial.failed
 
 
 def test_every_callback_that_was_accepted_runs(new_loop):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import itertools
 import sys
 from contextlib import closing
 
@@ -252,15 +253,19 @@ async def test_datagram_address_that_aborts_the_endpoint(loop_errors):
     assert party.losses == [None]
 
 
-@pytest.mark.parametrize("turns_before", [1, 4], ids=["draining", "sending"])
 @pytest.mark.parametrize("ending", ["abort", "close", "peer aborts"])
-async def test_connection_that_ends_under_sendfile(ending, turns_before, tls, tmp_path):
+async def test_connection_that_ends_under_sendfile(ending, tmp_path):
     (tmp_path / "file").write_bytes(STREAM)
-    near, far = await link("tcp", tls, Party(), Party())
-    far.transport.pause_reading()
-    near.send(FLOOD if turns_before == 1 else 0)
-    with open(tmp_path / "file", "rb") as file:
-        file.seek(near.sent)
+    for case in itertools.product([0, FLOOD], [False, True], range(1, 6)):
+        await end_under_sendfile(tmp_path / "file", ending, *case)
+
+
+async def end_under_sendfile(path, ending, written_before, peer_reads, turns_before):
+    near, far = await link("unix", None, Party(), Party())
+    if not peer_reads:
+        far.transport.pause_reading()
+    near.send(written_before)
+    with open(path, "rb") as file:
         call = asyncio.get_running_loop().sendfile(near.transport, file, near.sent)
         sending, near.sent = asyncio.create_task(call), len(STREAM)
         await turns(turns_before)

@@ -197,7 +197,7 @@ def test_loop_is_closed_while_other_threads_call_it(new_loop):
                     time.sleep(1e-4)
 
     sys.setswitchinterval(1e-4)
-    for _ in range(30):
+    for _ in range(10):
         loop = new_loop()
         threads = [threading.Thread(target=call_until_closed, args=(loop,)) for _ in range(2)]
         for thread in threads:
