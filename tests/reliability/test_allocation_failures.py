@@ -23,7 +23,7 @@ from support.waiting import turns
 
 testcapi = pytest.importorskip("_testcapi")
 
-pytestmark = pytest.mark.aioev_only
+pytestmark = [pytest.mark.aioev_only, pytest.mark.time_limit(90)]
 
 TURN = "one turn of the loop"
 

@@ -32,6 +32,8 @@ from support.errors import fail
 from support.sockets import reset_on_close, tcp_pair, unix_pair
 from support.waiting import turns
 
+pytestmark = pytest.mark.time_limit(90)
+
 REPEATS, MOST_BATCHES = 6, 20
 # More than aioev keeps for reuse, of each type. Filling that store would look like a leak.
 SPARE_OBJECTS = 1100

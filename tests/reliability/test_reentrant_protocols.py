@@ -24,7 +24,7 @@ from support.errors import fail
 from support.sockets import tcp_pair
 from support.waiting import turns
 
-pytestmark = pytest.mark.aioev_only
+pytestmark = [pytest.mark.aioev_only, pytest.mark.time_limit(90)]
 
 WRITER_EVENTS = ["made", "pause", "resume", "lost"]
 READER_EVENTS = ["made", "get_buffer", "data", "eof", "lost"]

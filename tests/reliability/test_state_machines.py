@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 from reliability.links import STREAM, TWO_WAY_KINDS, BufferedParty, Party, both_lost, link, settled
 from support.waiting import run_one_turn
 
-pytestmark = pytest.mark.aioev_only
+pytestmark = [pytest.mark.aioev_only, pytest.mark.time_limit(90)]
 
 
 def explore(machine, examples):

@@ -9,7 +9,7 @@ import pytest
 
 HERE = Path(__file__).parent
 
-pytestmark = pytest.mark.aioev_only
+pytestmark = [pytest.mark.aioev_only, pytest.mark.time_limit(90)]
 
 
 @pytest.fixture(scope="session")

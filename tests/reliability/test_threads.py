@@ -13,7 +13,7 @@ import time
 import pytest
 from reliability.links import Party, both_lost, link
 
-pytestmark = pytest.mark.aioev_only
+pytestmark = [pytest.mark.aioev_only, pytest.mark.time_limit(90)]
 
 LOOPS = 3
 

@@ -16,7 +16,7 @@ from reliability.links import Party, link
 from support.sockets import unix_pair
 from support.waiting import turns
 
-pytestmark = pytest.mark.aioev_only
+pytestmark = [pytest.mark.aioev_only, pytest.mark.time_limit(90)]
 
 
 class Hostile:
