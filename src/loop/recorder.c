@@ -5,6 +5,8 @@
 #include "loop/sites.h"
 #include "loop/turn.h"
 
+#include <stdatomic.h>
+
 enum {
     MAX_NESTING = 32, /* of eager steps */
     MAX_STALLS = 100,
@@ -37,6 +39,7 @@ struct Recorder {
     bool finished;
     int depth;
     Step running[MAX_NESTING];
+    _Atomic double busy_since; /* the outermost step's start, or 0; read without the GIL */
 
     double run_start;
     uint64_t turn;
@@ -119,6 +122,8 @@ end_step(Recorder *self, double now)
     double duration = now - step.start;
     if (self->depth > 0) {
         self->running[self->depth - 1].nested += duration;
+    } else {
+        atomic_store_explicit(&self->busy_since, 0, memory_order_relaxed);
     }
     step.held = duration - step.nested;
     step.work.site = sites_better(self->sites, step.work.site, step.sampled_site);
@@ -147,6 +152,9 @@ enter(Recorder *self, Loop *loop, Work work, double ready_at, double now)
     }
     if (loop->stats.turns != self->turn) {
         open_turn(self, loop->stats.turns, now);
+    }
+    if (self->depth == 0) {
+        atomic_store_explicit(&self->busy_since, now, memory_order_relaxed);
     }
     self->running[self->depth] = (Step){.work = work, .start = now, .waited = now - ready_at};
     return self->depth++;
@@ -249,7 +257,63 @@ recorder_run_eagerly(Loop *loop, Task *task, int (*step)(Task *task))
     return status;
 }
 
-/* The sampler's methods */
+/* For the sampler */
+
+static atomic_bool wait_interrupted;
+
+static bool
+any_is_stalled(PyObject *recorders, double since)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(recorders); i++) {
+        double start = ((Recorder *)PyTuple_GET_ITEM(recorders, i))->busy_since;
+        if (start != 0 && start <= since) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Taking the GIL for every look would cost a busy loop more than all the recording does. */
+static PyObject *
+wait_for_stall(PyObject *module, PyObject *args)
+{
+    PyObject *recorders;
+    double interval, now;
+    if (!PyArg_ParseTuple(args, "O!d", &PyTuple_Type, &recorders, &interval)) {
+        return NULL;
+    }
+    bool valid = interval > 0 && interval < 1;
+    for (Py_ssize_t i = 0; valid && i < PyTuple_GET_SIZE(recorders); i++) {
+        valid = Py_IS_TYPE(PyTuple_GET_ITEM(recorders, i), recorder_type);
+    }
+    if (!valid) {
+        return PyErr_Format(PyExc_TypeError, "expected recorders and a fraction of a second");
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    do {
+        nanosleep(&(struct timespec){.tv_nsec = (long)(interval * 1e9)}, NULL);
+        now = platform_monotonic();
+    } while (!atomic_exchange(&wait_interrupted, false) &&
+             !any_is_stalled(recorders, now - (interval / 2)));
+    PyEval_RestoreThread(thread);
+    return PyFloat_FromDouble(platform_monotonic() - now + interval);
+}
+
+static PyObject *
+interrupt_stall_wait(PyObject *module, PyObject *unused)
+{
+    wait_interrupted = true;
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"wait_for_stall", wait_for_stall, METH_VARARGS,
+     "wait_for_stall($module, recorders, interval, /)\n--\n\n"
+     "Look at each interval until a step is long. Return the seconds since the look before."},
+    {"interrupt_stall_wait", interrupt_stall_wait, METH_NOARGS,
+     "interrupt_stall_wait($module, /)\n--\n\nEnd wait_for_stall() at its next look."},
+    {0},
+};
 
 static PyObject *
 Recorder_stall_samples(Recorder *self, PyObject *unused)
@@ -466,5 +530,8 @@ recorder_init(PyObject *module)
     if (recorder_type == NULL && sites_init() == 0) {
         recorder_type = (PyTypeObject *)PyType_FromSpec(&spec);
     }
-    return recorder_type == NULL ? -1 : PyModule_AddType(module, recorder_type);
+    if (recorder_type == NULL || PyModule_AddFunctions(module, functions) < 0) {
+        return -1;
+    }
+    return PyModule_AddType(module, recorder_type);
 }

@@ -12,10 +12,10 @@ from contextlib import suppress
 from itertools import takewhile
 from traceback import walk_stack
 
-from .._core import Recorder
+from .._core import Recorder, interrupt_stall_wait, wait_for_stall
 from .records import Place
 
-INTERVAL_SECONDS = 0.005
+INTERVAL_SECONDS = 0.008
 RUN_FOREVER = asyncio.BaseEventLoop.run_forever.__code__
 
 
@@ -28,6 +28,7 @@ class Sampler:
 
     def add(self, thread: int, recorder: Recorder) -> None:
         self.recorders[thread] = recorder
+        interrupt_stall_wait()
         self.resume()
 
     def resume(self) -> None:
@@ -48,19 +49,18 @@ class Sampler:
             if self.locks:
                 (told_to_stop, stopped), self.locks = self.locks, None
                 told_to_stop.release()
+                interrupt_stall_wait()
                 stopped.acquire()
                 time.sleep(INTERVAL_SECONDS / 5)  # For the kernel to end the thread.
 
     def _run(self, told_to_stop: _thread.LockType, stopped: _thread.LockType) -> None:
         try:
-            previous = time.monotonic()
-            while not told_to_stop.acquire(timeout=INTERVAL_SECONDS):
-                now = time.monotonic()
+            while told_to_stop.locked():
+                # A call that holds the GIL delays its sample, which must count for more.
+                weight = wait_for_stall(tuple(self.recorders.values()), INTERVAL_SECONDS)
                 for thread, recorder in list(self.recorders.items()):
                     if (samples := recorder.stall_samples()) is not None:
-                        # A call that holds the GIL delays its sample, which must count for more.
-                        self._sample(thread, recorder, samples, weight=now - previous)
-                previous = now
+                        self._sample(thread, recorder, samples, weight)
         finally:
             stopped.release()
 
