@@ -5,6 +5,7 @@ Each step is logged with the helpers' private state, so a difference shows where
 
 import asyncio
 import collections
+import gc
 import itertools
 import os
 import random
@@ -289,7 +290,10 @@ def events_of(seed, new_loop, factory):
 @pytest.mark.parametrize("factory", FACTORIES)
 def test_random_programs_match_stock_asyncio(factory):
     first = PROGRAMS * list(FACTORIES).index(factory)
+    # Python fails to warn of a coroutine that it collects inside a namedtuple's __new__.
+    gc.disable()
     for seed in range(first, first + PROGRAMS):
+        gc.collect(0)
         ours = events_of(seed, aioev.new_event_loop, FACTORIES[factory])
         assert ours == events_of(seed, asyncio.new_event_loop, FACTORIES[factory]), seed
 
