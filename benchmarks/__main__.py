@@ -4,10 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from aioev.cli.errors import UsageError
-from aioev.cli.tables import UNLIMITED_WIDTH, make_console, print_table
 from rich.console import Console
 
+from aioev.cli.errors import UsageError
+from aioev.cli.tables import UNLIMITED_WIDTH, make_console, print_table
 from benchmarks import contenders, groups, native, report, runner, worker
 from benchmarks.groups import Group
 from benchmarks.results import Results

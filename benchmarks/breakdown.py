@@ -14,7 +14,6 @@ from pathlib import Path
 
 from aioev.cli.errors import RunError, UsageError
 from aioev.cli.tables import format_number, make_console, print_table
-
 from benchmarks import contenders, groups, worker
 from benchmarks.runner import take_sample
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from aioev.cli.errors import UsageError
 from matplotlib.figure import Figure
 
+from aioev.cli.errors import UsageError
 from benchmarks.contenders import AIOEV, STOCK
 from benchmarks.results import Results, fastest_rival
 from benchmarks.rows import ROWS

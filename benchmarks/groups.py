@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from aioev.cli.errors import UsageError
-
 from benchmarks.contenders import ACCELERATED, AIOEV
 from benchmarks.rows import ASYNC_TREES, ROWS, Row
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from statistics import geometric_mean
 
+from rich.console import Console
+
 from aioev.cli.ratios import ratio
 from aioev.cli.tables import format_number, format_seconds, print_table
 from aioev.cli.text import printable
-from rich.console import Console
-
 from benchmarks.contenders import ACCELERATED, AIOEV, FLOOR, NAMES, NOT_RIVALS, STOCK
 from benchmarks.groups import Group
 from benchmarks.results import Figure, Results, fastest_rival

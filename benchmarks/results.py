@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from aioev.cli.errors import UsageError
-
 from benchmarks.contenders import NOT_RIVALS
 from benchmarks.groups import GROUPS
 from benchmarks.job import Sample

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from aioev.cli import processes, rounds
 from aioev.cli.errors import RunError
-
 from benchmarks import contenders, worker
 from benchmarks.contenders import ACCELERATED, AIOFASTNET, FLOOR
 from benchmarks.groups import Group

@@ -17,7 +17,6 @@ import traceback
 from typing import Any
 
 from aioev.cli.errors import UsageError
-
 from benchmarks import contenders
 from benchmarks.job import Job, Workload
 from benchmarks.rows import ROWS

@@ -6,9 +6,10 @@ import inspect
 import os
 import socket
 
-import aioev
 import pytest
 from support.sockets import tcp_pair, unix_pair
+
+import aioev
 
 KINDS = [
     "loop",

@@ -22,7 +22,9 @@ EXAMPLES = [
 
 @pytest.mark.parametrize("source", EXAMPLES)
 def test_example_runs(source):
-    done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, timeout=30)
+    done = subprocess.run(
+        [sys.executable, "-c", source], capture_output=True, text=True, timeout=30
+    )
     assert done.returncode == 0, done.stderr
 
 

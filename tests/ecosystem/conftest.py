@@ -9,9 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-import aioev
 import pytest
 from ecosystem.processes import free_port, running, wait_for_port, wait_until
+
+import aioev
 
 HERE = Path(__file__).parent
 MANUAL = (HERE.parents[1] / "docs" / "frameworks.md").read_text()

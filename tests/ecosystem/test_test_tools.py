@@ -6,12 +6,13 @@ import subprocess
 import sys
 import time
 
-import aioev
 import freezegun
 import looptime
 import nest_asyncio
 import pytest
 import time_machine
+
+import aioev
 
 SAMPLE_TEST = """
 import asyncio, aioev, pytest, pytest_asyncio

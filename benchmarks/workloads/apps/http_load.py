@@ -7,7 +7,6 @@ import math
 import ssl
 
 from aioev.cli import loads
-
 from benchmarks.job import Job, check
 from benchmarks.peer import HOST
 
