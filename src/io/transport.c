@@ -80,32 +80,40 @@ transport_adopt_socket(Transport *self, PyObject *socket, PyObject *extra)
     return 0;
 }
 
+/* What socket.socket.__init__ does, without its bytecode: an interrupt there would drop a socket
+ * that already owns the descriptor, and so close it. */
 PyObject *
 transport_socket(Transport *self)
 {
     if (self->file != NULL) {
         return Py_NewRef(self->file);
     }
+    PyTypeObject *raw = (PyTypeObject *)state.raw_socket;
     /* Once released, there is only a closed socket of the same kind to offer. */
     bool released = self->released;
-    PyObject *socket =
-        PyObject_CallFunction(state.socket, released ? "iii" : "iiii", self->family,
-                              SOCK_STREAM | PLATFORM_SOCK_NONBLOCK, self->ip_protocol, self->fd);
-    if (socket == NULL) {
-        return NULL;
-    }
-    bool overtaken = self->file != NULL || self->released != released; /* by another thread */
-    if (released || overtaken) {
-        if (discard_result(PyObject_CallMethod(socket, released ? "close" : "detach", NULL)) < 0) {
-            Py_CLEAR(socket);
-            return NULL;
+    PyObject *args =
+        Py_BuildValue(released ? "iii" : "iiii", self->family, SOCK_STREAM | PLATFORM_SOCK_NONBLOCK,
+                      self->ip_protocol, self->fd);
+    PyObject *socket = args == NULL ? NULL : raw->tp_new((PyTypeObject *)state.socket, args, NULL);
+    PyObject *zero = socket == NULL ? NULL : PyLong_FromLong(0);
+    int status = (zero == NULL || PyObject_SetAttr(socket, STR(_io_refs), zero) < 0)
+                     ? -1
+                     : PyObject_SetAttr(socket, STR(_closed), Py_False);
+    if (status == 0 && self->file == NULL && self->released == released) {
+        status = raw->tp_init(socket, args, NULL);
+        /* An audit hook or another thread may have got in between. */
+        if (status == 0 && (self->released || self->file != NULL)) {
+            status =
+                discard_result(PyObject_CallMethod(socket, released ? "close" : "detach", NULL));
         }
     }
-    if (self->file == NULL) {
+    if (status == 0 && self->file == NULL) {
         self->file = Py_NewRef(socket);
     }
-    Py_DECREF(socket);
-    return Py_NewRef(self->file);
+    Py_XDECREF(zero);
+    Py_XDECREF(socket);
+    Py_XDECREF(args);
+    return status < 0 ? NULL : Py_NewRef(self->file);
 }
 
 int
