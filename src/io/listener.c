@@ -4,6 +4,8 @@
 #include "io/address.h"
 #include "io/stream.h"
 
+#include <poll.h>
+
 typedef struct {
     PyObject *socket;
     int ip_protocol;
@@ -111,8 +113,9 @@ Loop_accept_connections(PyObject *loop, PyObject *args)
     }
     for (int attempt = 0; attempt <= Py_MAX(listener.backlog, 0); attempt++) {
         int listening = socket_descriptor(listener.socket);
-        if (listening < 0 && attempt > 0) {
-            break; /* A protocol factory has closed the server. */
+        /* Asking is far cheaper than an accept() that finds nothing, which first makes a socket. */
+        if (attempt > 0 && poll(&(struct pollfd){listening, POLLIN, 0}, 1, 0) <= 0) {
+            break;
         }
         Address peer;
         int fd = platform_accept(listening, &peer.any, address_room(&peer));
