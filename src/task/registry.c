@@ -16,7 +16,9 @@ registry_next_name(void)
     do {
         *--start = (char)('0' + (number % 10));
     } while ((number /= 10) != 0);
-    start = memcpy(start - 5, "Task-", 5);
+    for (int i = 4; i >= 0; i--) {
+        *--start = "Task-"[i];
+    }
     return PyUnicode_DecodeASCII(start, text + sizeof text - start, NULL);
 #endif
 }
@@ -90,7 +92,16 @@ registry_begin_eager(PyObject *loop, Task *task)
 #else
     int status = PySet_Add(state.eager_tasks, (PyObject *)task);
 #endif
-    return status < 0 ? NULL : call_function(state.swap_current_task, loop, (PyObject *)task);
+    PyObject *previous =
+        status < 0 ? NULL : call_function(state.swap_current_task, loop, (PyObject *)task);
+#if !PYTHON_3_14
+    if (previous == NULL) { /* That set would keep the task alive. */
+        PyObject *exception = PyErr_GetRaisedException();
+        PySet_Discard(state.eager_tasks, (PyObject *)task);
+        error_restore(exception);
+    }
+#endif
+    return previous;
 }
 
 int

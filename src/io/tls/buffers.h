@@ -14,6 +14,7 @@ typedef struct {
     const char *lent_input; /* follows the held input; in the caller's memory */
     size_t lent_size;
     ByteQueue output;
+    bool output_failed; /* OpenSSL could not add to it */
 } TlsBuffers;
 
 static inline size_t

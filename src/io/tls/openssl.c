@@ -64,7 +64,11 @@ bio_write(void *bio, const char *data, int size)
 {
     TlsBuffers *buffers = library.BIO_get_data(bio);
     library.BIO_clear_flags(bio, BIO_FLAGS_ANY_RETRY);
-    return (buffers == NULL || byte_queue_append(&buffers->output, data, (size_t)size)) ? size : -1;
+    if (buffers != NULL && !byte_queue_append(&buffers->output, data, (size_t)size)) {
+        buffers->output_failed = true;
+        return -1;
+    }
+    return size;
 }
 
 static long

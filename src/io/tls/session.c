@@ -171,6 +171,10 @@ call_with_buffers(TlsSession *session, PyObject *method, PyObject **args, size_t
                            ? PyObject_VectorcallMethod(method, args, nargs, NULL)
                            : call_with_memory_bios(session, method, args, nargs);
     session->is_busy = false;
+    if (unlikely(session->buffers.output_failed)) { /* ssl may take that for a reason to wait. */
+        Py_XDECREF(result);
+        return PyErr_NoMemory();
+    }
     return result;
 }
 
