@@ -45,6 +45,27 @@ store_source_traceback(Handle *self)
     return self->source_traceback == NULL ? -1 : 0;
 }
 
+/* Thousands of waiting copies of an empty context would only keep the collector busy. */
+static inline int
+capture_context(Handle *self)
+{
+    PyObject *current = PyThreadState_Get()->context;
+    self->awaits_empty_context = current == NULL || PyObject_Size(current) == 0;
+    self->context = self->awaits_empty_context ? NULL : PyContext_CopyCurrent();
+    return (self->awaits_empty_context || self->context != NULL) ? 0 : -1;
+}
+
+static inline int
+provide_context(Handle *self)
+{
+    PyObject *context = PyContext_New();
+    if (context != NULL && self->context == NULL) { /* A finalizer may have got there first. */
+        self->context = Py_NewRef(context);
+        self->awaits_empty_context = false;
+    }
+    return discard_result(context);
+}
+
 Handle *
 handle_new(PyTypeObject *type, Loop *loop, PyObject *callback, PyObject *const *args,
            Py_ssize_t nargs, PyObject *context)
@@ -62,8 +83,7 @@ handle_new(PyTypeObject *type, Loop *loop, PyObject *callback, PyObject *const *
     if (null_if_none(context) != NULL) {
         self->context = Py_NewRef(context);
     } else if (callback != state.set_result_unless_cancelled) { /* sleep()'s, which needs none */
-        self->context = PyContext_CopyCurrent();
-        if (self->context == NULL) {
+        if (capture_context(self) < 0) {
             goto error;
         }
     }
@@ -159,13 +179,14 @@ run_call(Handle *self, Call *call)
     if (unlikely(self->context != NULL && !PyContext_CheckExact(self->context))) {
         return run_in_foreign_context(self->context, call);
     }
-    if (self->context != NULL && PyContext_Enter(self->context) < 0) {
+    PyObject *context = self->context; /* If there is none, the callback may yet ask for one. */
+    if (context != NULL && PyContext_Enter(context) < 0) {
         return -1;
     }
     int status = call->nargs > HANDLE_INLINE_ARGS
                      ? discard_result(PyObject_Call(call->callback, call->args[1], NULL))
                      : step_or_call(self->loop, call->callback, call->args + 1, call->nargs);
-    return (self->context != NULL && PyContext_Exit(self->context) < 0) ? -1 : status;
+    return (context != NULL && PyContext_Exit(context) < 0) ? -1 : status;
 }
 
 static inline bool
@@ -180,6 +201,9 @@ run_handle(Loop *loop, PyObject *target, PyObject *arg)
     Handle *self = (Handle *)target;
     Call call;
     Py_BEGIN_CRITICAL_SECTION(self);
+    if (self->awaits_empty_context && !self->cancelled && provide_context(self) < 0) {
+        PyErr_Clear(); /* Better to run it in the loop's context than to lose it. */
+    }
     take_call(self, &call);
     if (is_thread_safe(self)) {
         self->running_thread = PyThread_get_thread_ident();
@@ -313,8 +337,10 @@ get_args(PyObject *self, void *unused)
 static PyObject *
 get_context(PyObject *self, void *unused)
 {
-    PyObject *context = ((Handle *)self)->context;
-    return context == NULL ? PyContext_New() : Py_NewRef(context);
+    Handle *handle = (Handle *)self;
+    int status;
+    WITH_OBJECT_LOCKED(self, status = handle->context == NULL ? provide_context(handle) : 0);
+    return status < 0 ? NULL : Py_NewRef(handle->context);
 }
 
 static PyObject *
@@ -363,7 +389,7 @@ Handle_dealloc(Handle *self)
     Py_CLEAR(self->context);
     Py_CLEAR(self->loop);
     self->when = 0;
-    self->cancelled = self->when_is_int = false;
+    self->cancelled = self->when_is_int = self->awaits_empty_context = false;
     pool_free(&spare_handles, self);
     Py_TRASHCAN_END;
 }
