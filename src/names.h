@@ -76,7 +76,7 @@
     X(context) X(create_future) X(create_task) X(delay) X(fd) X(get_debug) X(monotonic)            \
     X(run_forever) X(time) X(when)                                                      \
     /* futures and tasks */                                                                        \
-    X(Future) X(Task) X(_asyncio_future_blocking) X(_callbacks) X(_loop) X(add_done_callback) X(cancel) X(coro)      \
+    X(Future) X(Task) X(_asyncio_future_blocking) X(_callbacks) X(_loop) X(add_done_callback) X(cancel)              \
     X(done) X(eager_start) X(exception) X(get_loop) X(loop) X(msg) X(name) X(result) X(set_exception)           \
     X(set_result) X(throw)                                                                         \
     /* transports and protocols */                                                                 \
