@@ -108,12 +108,25 @@ typedef char Lock;
         return result;                                                                             \
     }
 
+/* Whether the caller's reference is the only one. Without the GIL, only its maker can tell. */
+#ifdef Py_GIL_DISABLED
+#define is_only_reference(object) PyUnstable_Object_IsUniquelyReferenced((PyObject *)(object))
+#else
+#define is_only_reference(object) (Py_REFCNT(object) == 1)
+#endif
+
+static inline bool
+has_weak_references(PyObject *object)
+{
+    return *(PyObject **)((char *)object + Py_TYPE(object)->tp_weaklistoffset) != NULL;
+}
+
 /* PyObject_ClearWeakRefs(), without the call for an object that has none. */
 static inline void
 clear_weak_references(PyObject *object)
 {
 #ifndef Py_GIL_DISABLED
-    if (*(PyObject **)((char *)object + Py_TYPE(object)->tp_weaklistoffset) == NULL) {
+    if (!has_weak_references(object)) {
         return;
     }
 #endif

@@ -12,6 +12,7 @@
 #include "loop/schedule.h"
 #include "loop/turn.h"
 #include "loop/watch.h"
+#include "snapshot.h"
 #include "subclass.h"
 #include "task/await.h"
 #include "task/future.h"
@@ -78,9 +79,9 @@ init_once(void)
         return -1;
     }
     owner = interpreter;
-    finished = finished ||
-               !(state_init() < 0 || loop_init_type() < 0 || add_loop_methods(state.LoopCore) < 0 ||
-                 handle_init_types() < 0 || init_tasks() < 0 || init_transports() < 0);
+    finished = finished || !(state_init() < 0 || snapshot_init() < 0 || loop_init_type() < 0 ||
+                             add_loop_methods(state.LoopCore) < 0 || handle_init_types() < 0 ||
+                             init_tasks() < 0 || init_transports() < 0);
     return finished ? 0 : -1;
 }
 

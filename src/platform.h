@@ -36,6 +36,14 @@ platform_check_pollable(int fd)
     return errno == EINVAL ? 0 : -1;
 }
 
+/* Whether any descriptor of the set is ready. They stay ready, and in their order. */
+static inline bool
+platform_has_events(int set)
+{
+    struct epoll_event events[64];
+    return epoll_wait(set, events, sizeof events / sizeof *events, 0) != 0;
+}
+
 static inline void
 platform_stop_polling(int set, int fd)
 {

@@ -3,9 +3,8 @@
 #include "helpers/coroutine.h"
 
 #include "helpers/futures.h"
-#include "helpers/returning.h"
 #include "pool.h"
-#include "task/await.h"
+#include "task/returning.h"
 
 typedef enum { CREATED, RUNNING, SUSPENDED, CLOSED, DELEGATED } Phase;
 
@@ -288,20 +287,7 @@ Coroutine_next(PyObject *self)
         ((Coroutine *)self)->stop = stop_raise(result);
         return NULL;
     }
-    return await_return(result);
-}
-
-/* What send() and throw() give. */
-static PyObject *
-yield_or_raise(PySendResult status, PyObject *result)
-{
-    if (status != PYGEN_RETURN) {
-        return result;
-    }
-    if (await_return(result) == NULL && !PyErr_Occurred()) {
-        PyErr_SetNone(PyExc_StopIteration);
-    }
-    return NULL;
+    return return_from_next(result);
 }
 
 static PyObject *
@@ -309,7 +295,7 @@ Coroutine_send(PyObject *self, PyObject *value)
 {
     PyObject *result;
     PySendResult status = Coroutine_am_send(self, value, &result);
-    return yield_or_raise(status, result);
+    return status == PYGEN_RETURN ? return_from_send(result) : result;
 }
 
 /* The exception that `throw(*args)` stands for. A real coroutine knows all its forms. */
@@ -340,7 +326,7 @@ Coroutine_throw(Coroutine *self, PyObject *const *args, Py_ssize_t nargs, PyObje
         PyObject *result = NULL;
         self->phase = RUNNING;
         PySendResult status = resume(self, thrown_exception(self, args, nargs), &result);
-        return yield_or_raise(status, result);
+        return status == PYGEN_RETURN ? return_from_send(result) : result;
     }
     if (self->phase == CREATED && delegate_from_the_top(self) < 0) {
         return NULL;

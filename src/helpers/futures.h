@@ -41,15 +41,15 @@ future_value(PyObject *future)
     return result;
 }
 
-/* `future.add_done_callback(callback)`, given a copy of the current context. */
+/* `future.add_done_callback(callback)` */
 static inline int
-future_listen(PyObject *future, PyObject *callback, PyObject *context)
+future_listen(PyObject *future, PyObject *callback)
 {
     if (unlikely(!future_is_exact(future) || ((Future *)future)->loop == NULL)) {
         return discard_result(call_method(STR(add_done_callback), future, callback));
     }
     int status;
-    WITH_OBJECT_LOCKED(future, status = future_add_callback((Future *)future, callback, context));
+    WITH_OBJECT_LOCKED(future, status = future_add_callback_here((Future *)future, callback));
     return status;
 }
 

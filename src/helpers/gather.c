@@ -189,7 +189,7 @@ make_child(Loop *loop, PyObject *argument)
 
 /* Listen to the child, or if it is done already, perhaps put it on a list that is made on need. */
 static int
-watch(Gatherer *self, Call *call, PyObject *child, PyObject **context, PyObject **done)
+watch(Gatherer *self, Call *call, PyObject *child, PyObject **done)
 {
     int progress = (call->traits & SETTLES_DONE_TASKS) ? future_state(child) : FUTURE_PENDING;
     if (progress != FUTURE_PENDING) {
@@ -198,14 +198,10 @@ watch(Gatherer *self, Call *call, PyObject *child, PyObject **context, PyObject 
         }
         return (progress < 0 || *done == NULL) ? -1 : PyList_Append(*done, child);
     }
-    /* The callbacks can share one context, as they leave it alone. */
-    if (*context == NULL) {
-        *context = PyContext_CopyCurrent();
-    }
-    if (*context == NULL || future_set_awaited(child, self->parent, true) < 0) {
+    if (future_set_awaited(child, self->parent, true) < 0) {
         return -1;
     }
-    return future_listen(child, (PyObject *)self, *context);
+    return future_listen(child, (PyObject *)self);
 }
 
 static PyObject *
@@ -232,11 +228,11 @@ make_outer(Loop *loop, PyObject *children)
 static int
 gather_children(Gatherer *self, Call *call)
 {
-    PyObject *context = NULL, *done = NULL, *child;
+    PyObject *done = NULL, *child;
     int status = 0;
     for (Py_ssize_t i = 0; status == 0 && i < call->nargs; i++) {
         child = make_child(call->loop, call->args[i]);
-        bool failed = child == NULL || watch(self, call, child, &context, &done) < 0;
+        bool failed = child == NULL || watch(self, call, child, &done) < 0;
         status = failed ? -1 : PyList_Append(self->children, child);
         Py_XDECREF(child);
     }
@@ -250,7 +246,6 @@ gather_children(Gatherer *self, Call *call)
         Py_DECREF(child);
     }
     Py_XDECREF(done);
-    Py_XDECREF(context);
     return status;
 }
 

@@ -57,11 +57,8 @@ static int
 adopt(Call *call, PyObject *task)
 {
     PyObject *callback = call_bind(call, NAME(_on_task_done));
-    PyObject *context = callback == NULL ? NULL : PyContext_CopyCurrent();
-    bool failed = context == NULL || future_set_awaited(task, call->fields[PARENT], true) < 0 ||
-                  PySet_Add(call->fields[TASKS], task) < 0 ||
-                  future_listen(task, callback, context) < 0;
-    Py_XDECREF(context);
+    bool failed = callback == NULL || future_set_awaited(task, call->fields[PARENT], true) < 0 ||
+                  PySet_Add(call->fields[TASKS], task) < 0 || future_listen(task, callback) < 0;
     Py_XDECREF(callback);
     return failed ? -1 : 0;
 }

@@ -35,6 +35,7 @@ struct Poller {
     int backend;         /* libev's own descriptor */
     bool has_duplicates; /* a file that was closed while a duplicate lived has cost a rebuild */
     bool was_rebuilt;
+    bool was_quiet; /* the last poll that did not wait found nothing */
     bool polling;
     bool needs_waking;
 };

@@ -3,6 +3,7 @@
 #include "calls.h"
 #include "loop/loop.h"
 #include "pool.h"
+#include "snapshot.h"
 #include "subclass.h"
 #include "task/step.h"
 
@@ -24,7 +25,7 @@ store_arguments(Handle *self, PyObject *const *args, Py_ssize_t nargs)
 {
     if (nargs > HANDLE_INLINE_ARGS) {
         self->args[0] = tuple_from_array(args, nargs);
-        self->nargs = HANDLE_INLINE_ARGS + 1;
+        self->nargs = self->args[0] == NULL ? 0 : HANDLE_INLINE_ARGS + 1;
         return self->args[0] == NULL ? -1 : 0;
     }
     for (Py_ssize_t i = 0; i < nargs; i++) {
@@ -45,30 +46,46 @@ store_source_traceback(Handle *self)
     return self->source_traceback == NULL ? -1 : 0;
 }
 
-/* Thousands of waiting copies of an empty context would only keep the collector busy. */
-static inline int
-capture_context(Handle *self)
+static int
+run_callback(Loop *loop, PyObject *callback, PyObject *arg)
 {
-    PyObject *current = PyThreadState_Get()->context;
-    self->awaits_empty_context = current == NULL || PyObject_Size(current) == 0;
-    self->context = self->awaits_empty_context ? NULL : PyContext_CopyCurrent();
-    return (self->awaits_empty_context || self->context != NULL) ? 0 : -1;
+    PyObject *args[] = {NULL, arg};
+    return step_or_call(loop, callback, args + 1, arg != NULL);
 }
 
-static inline int
-provide_context(Handle *self)
+const Job callback_job = {.run = run_callback, .kind = JOB_CALLBACK};
+
+/* Whether nobody can cancel it or look at it, and an entry has room for all that it holds. */
+static inline bool
+is_dispensable(Handle *self)
 {
-    PyObject *context = PyContext_New();
-    if (context != NULL && self->context == NULL) { /* A finalizer may have got there first. */
-        self->context = Py_NewRef(context);
-        self->awaits_empty_context = false;
+    return is_only_reference(self) && !has_weak_references((PyObject *)self) && self->nargs <= 1 &&
+           !self->cancelled && self->source_traceback == NULL && self->context != NULL &&
+           is_context_or_snapshot(self->context);
+}
+
+/* Programs rarely keep what call_soon() returns. Then the last call can move from its handle into
+ * its entry, and one handle serves a whole burst of calls. */
+static inline Handle *
+take_back_newest(PyTypeObject *type, Loop *loop)
+{
+    lock_acquire(&loop->lock);
+    Entry *entry = ready_newest(&loop->ready);
+    Handle *self = (entry != NULL && entry->job == &handle_job) ? (Handle *)entry->target : NULL;
+    if (self != NULL && Py_IS_TYPE(self, type) && is_dispensable(self)) {
+        *entry =
+            (Entry){&callback_job, self->callback, self->args[0], self->context, entry->queued_at};
+        self->callback = self->args[0] = self->context = NULL;
+        self->nargs = 0;
+    } else {
+        self = NULL;
     }
-    return discard_result(context);
+    lock_release(&loop->lock);
+    return self;
 }
 
-Handle *
-handle_new(PyTypeObject *type, Loop *loop, PyObject *callback, PyObject *const *args,
-           Py_ssize_t nargs, PyObject *context)
+static inline Handle *
+allocate(PyTypeObject *type, Loop *loop)
 {
     Handle *self = pool_take(&spare_handles, type);
     if (self == NULL) {
@@ -79,11 +96,24 @@ handle_new(PyTypeObject *type, Loop *loop, PyObject *callback, PyObject *const *
         *self = (Handle){.ob_base = self->ob_base};
     }
     self->loop = (Loop *)Py_NewRef(loop);
+    PyObject_GC_Track(self);
+    return self;
+}
+
+Handle *
+handle_new(PyTypeObject *type, Loop *loop, PyObject *callback, PyObject *const *args,
+           Py_ssize_t nargs, PyObject *context)
+{
+    Handle *self = type == state.TimerHandle ? NULL : take_back_newest(type, loop);
+    if (self == NULL && (self = allocate(type, loop)) == NULL) {
+        return NULL;
+    }
     self->callback = Py_NewRef(callback);
     if (null_if_none(context) != NULL) {
         self->context = Py_NewRef(context);
     } else if (callback != state.set_result_unless_cancelled) { /* sleep()'s, which needs none */
-        if (capture_context(self) < 0) {
+        self->context = snapshot_take();
+        if (self->context == NULL) {
             goto error;
         }
     }
@@ -91,7 +121,6 @@ handle_new(PyTypeObject *type, Loop *loop, PyObject *callback, PyObject *const *
         (unlikely(loop->debug) && store_source_traceback(self) < 0)) {
         goto error;
     }
-    PyObject_GC_Track(self);
     return self;
 error:
     Py_DECREF(self);
@@ -179,7 +208,7 @@ run_call(Handle *self, Call *call)
     if (unlikely(self->context != NULL && !PyContext_CheckExact(self->context))) {
         return run_in_foreign_context(self->context, call);
     }
-    PyObject *context = self->context; /* If there is none, the callback may yet ask for one. */
+    PyObject *context = self->context;
     if (context != NULL && PyContext_Enter(context) < 0) {
         return -1;
     }
@@ -201,8 +230,8 @@ run_handle(Loop *loop, PyObject *target, PyObject *arg)
     Handle *self = (Handle *)target;
     Call call;
     Py_BEGIN_CRITICAL_SECTION(self);
-    if (self->awaits_empty_context && !self->cancelled && provide_context(self) < 0) {
-        PyErr_Clear(); /* Better to run it in the loop's context than to lose it. */
+    if (!self->cancelled) {
+        snapshot_develop_or_drop(&self->context);
     }
     take_call(self, &call);
     if (is_thread_safe(self)) {
@@ -335,12 +364,20 @@ get_args(PyObject *self, void *unused)
 }
 
 static PyObject *
+read_context(Handle *self)
+{
+    if (self->context == NULL) {
+        return PyContext_New();
+    }
+    return snapshot_develop(&self->context) < 0 ? NULL : Py_NewRef(self->context);
+}
+
+static PyObject *
 get_context(PyObject *self, void *unused)
 {
-    Handle *handle = (Handle *)self;
-    int status;
-    WITH_OBJECT_LOCKED(self, status = handle->context == NULL ? provide_context(handle) : 0);
-    return status < 0 ? NULL : Py_NewRef(handle->context);
+    PyObject *context;
+    WITH_OBJECT_LOCKED(self, context = read_context((Handle *)self));
+    return context;
 }
 
 static PyObject *
@@ -389,7 +426,7 @@ Handle_dealloc(Handle *self)
     Py_CLEAR(self->context);
     Py_CLEAR(self->loop);
     self->when = 0;
-    self->cancelled = self->when_is_int = self->awaits_empty_context = false;
+    self->cancelled = self->when_is_int = false;
     pool_free(&spare_handles, self);
     Py_TRASHCAN_END;
 }

@@ -11,7 +11,7 @@ typedef struct {
     Loop *loop;
     PyObject *callback;                 /* NULL once cancelled */
     PyObject *args[HANDLE_INLINE_ARGS]; /* or, for more of them, one tuple */
-    PyObject *context;                  /* NULL if the callback cannot notice one, or for now */
+    PyObject *context;                  /* or a snapshot; NULL if the callback cannot notice one */
     PyObject *source_traceback;         /* debug mode only */
     PyObject *cancelled_repr;           /* debug mode only */
     union {
@@ -21,10 +21,10 @@ typedef struct {
     uint32_t heap_position; /* counted from 1; 0 when not in the timer heap */
     uint8_t nargs;          /* HANDLE_INLINE_ARGS + 1 stands for the tuple */
     bool cancelled;
-    bool awaits_empty_context; /* which is made only when it is needed */
-    bool when_is_int;          /* when() gives back the type that call_at() got */
+    bool when_is_int; /* when() gives back the type that call_at() got */
 } Handle;
 
+extern const Job callback_job;
 extern const Job handle_job;
 extern const Job stock_handle_job;
 

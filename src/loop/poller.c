@@ -247,6 +247,7 @@ run_libev(Poller *poller, double timeout)
     }
     if (timeout <= 0) {
         ev_run(poller->ev, EVRUN_NOWAIT);
+        poller->was_quiet = poller->ready == NULL;
         return;
     }
     Loop *loop = poller->loop;
@@ -262,6 +263,18 @@ run_libev(Poller *poller, double timeout)
     loop->stats.idle_time += platform_monotonic() - loop->stats.idle_since;
     loop->stats.idle_since = 0;
     ev_timer_stop(poller->ev, &poller->timeout);
+}
+
+/* Asking the kernel directly takes under half the time of a poll through libev. */
+bool
+poller_is_quiet(Loop *loop)
+{
+    lock_acquire(&loop->lock);
+    Poller *poller = loop->poller;
+    bool is_quiet = poller != NULL && poller->was_quiet && poller->changed == NULL &&
+                    poller->fork_count == fork_count && !platform_has_events(poller->backend);
+    lock_release(&loop->lock);
+    return is_quiet;
 }
 
 int

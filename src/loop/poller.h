@@ -59,6 +59,10 @@ void poller_forget(Loop *loop, int fd);
 /* End the wait, if there is one. The caller holds the lock. */
 void poller_wake(Loop *loop);
 
+/* Whether a poll would find nothing now. While polls mostly do find something, this just says no.
+ */
+bool poller_is_quiet(Loop *loop);
+
 /* Wait up to `timeout` seconds without the GIL, unless work is ready, and queue the watches of
  * ready descriptors in the kernel's order, readers first. */
 int poller_poll(Loop *loop, double timeout);

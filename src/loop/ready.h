@@ -10,7 +10,7 @@ typedef enum {
     JOB_HANDLE,       /* a Handle of ours */
     JOB_STOCK_HANDLE, /* any object with _run() */
     JOB_TASK,         /* a Task; `arg` is the future it waited for, an exception or NULL */
-    JOB_CALLBACK,     /* a callable; `arg` is its future */
+    JOB_CALLBACK,     /* a callable; `arg` is its argument, if it has one */
     JOB_TRANSPORT,    /* a Transport */
     JOB_INTERNAL,
 } JobKind;
@@ -28,7 +28,7 @@ typedef struct {
     const Job *job;
     PyObject *target;
     PyObject *arg;     /* may be NULL */
-    PyObject *context; /* entered around the job; may be NULL */
+    PyObject *context; /* entered around the job; may be a snapshot or NULL */
     double queued_at;  /* only while a recorder is attached; otherwise 0 */
 } Entry;
 
@@ -80,6 +80,15 @@ ready_append(ReadyQueue *queue)
         return NULL;
     }
     return &queue->entries[(queue->head + queue->length++) & (queue->capacity - 1)];
+}
+
+/* The entry that was added last, or NULL. */
+static inline Entry *
+ready_newest(ReadyQueue *queue)
+{
+    return queue->length == 0
+               ? NULL
+               : &queue->entries[(queue->head + queue->length - 1) & (queue->capacity - 1)];
 }
 
 static inline bool

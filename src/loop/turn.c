@@ -2,6 +2,7 @@
 
 #include "calls.h"
 #include "loop/recorder.h"
+#include "snapshot.h"
 
 #include <float.h>
 #include <math.h>
@@ -97,6 +98,7 @@ run_ready(Loop *loop)
     Entry entry;
     for (size_t left = loop->ready.length; left > 0 && pop(loop, &loop->ready, &entry); left--) {
         loop->stats.entries_run++;
+        snapshot_develop_or_drop(&entry.context);
         int status = unlikely(loop->recorder != NULL) ? recorder_run_entry(loop, &entry)
                                                       : turn_run_entry(loop, &entry);
         entry_release(&entry);
@@ -209,14 +211,14 @@ run_turn(Loop *loop, bool poll)
     return error_restore(exception);
 }
 
-/* A turn that need not wait skips the poll if no descriptor is watched: it could find nothing. */
+/* A turn that need not wait skips the poll if that would find nothing. */
 static int
 run_until_stopped(Loop *loop)
 {
     int unpolled_turns = MOST_UNPOLLED_TURNS;
     do {
-        bool poll = loop->ready.length == 0 || loop->watch_count > 0 ||
-                    unpolled_turns == MOST_UNPOLLED_TURNS;
+        bool poll = loop->ready.length == 0 || unpolled_turns == MOST_UNPOLLED_TURNS ||
+                    (loop->watch_count > 0 && !poller_is_quiet(loop));
         unpolled_turns = poll ? 0 : unpolled_turns + 1;
         if (run_turn(loop, poll) < 0) {
             return -1;

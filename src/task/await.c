@@ -3,10 +3,12 @@
 #include "calls.h"
 #include "pool.h"
 #include "task/future.h"
+#include "task/returning.h"
 
 typedef struct {
     PyObject_HEAD
     Future *future;
+    PyObject *stop; /* see returning.h */
 } FutureIter;
 
 static PyTypeObject *FutureIterType;
@@ -24,32 +26,10 @@ await_future(PyObject *future)
     }
     if (self != NULL) {
         self->future = (Future *)Py_NewRef(future);
+        self->stop = NULL;
         PyObject_GC_Track(self);
     }
     return (PyObject *)self;
-}
-
-PyObject *
-await_return(PyObject *value)
-{
-    if (value == Py_None) { /* Returning NULL with no exception means the same. */
-        Py_DECREF(value);
-        return NULL;
-    }
-    /* Calling the class would cost more than the rest of the await. */
-    PyTypeObject *type = (PyTypeObject *)PyExc_StopIteration;
-    PyObject *args = PyTuple_Pack(1, value);
-    PyStopIterationObject *stop =
-        args == NULL ? NULL : (PyStopIterationObject *)type->tp_alloc(type, 0);
-    if (stop == NULL) {
-        Py_XDECREF(args);
-        Py_DECREF(value);
-        return NULL;
-    }
-    stop->args = args;
-    stop->value = value;
-    PyErr_SetRaisedException((PyObject *)stop);
-    return NULL;
 }
 
 static inline PySendResult
@@ -79,21 +59,26 @@ FutureIter_am_send(PyObject *self, PyObject *ignored, PyObject **result)
 }
 
 static PyObject *
-FutureIter_next(PyObject *self)
+FutureIter_next(FutureIter *self)
 {
     PyObject *result;
-    return FutureIter_am_send(self, Py_None, &result) == PYGEN_RETURN ? await_return(result)
-                                                                      : result;
+    if (FutureIter_am_send((PyObject *)self, Py_None, &result) != PYGEN_RETURN) {
+        return result;
+    }
+    /* The only reference is that of an `await` expression, which now ends. */
+    if (likely(is_only_reference(self) && self->stop == NULL)) {
+        self->stop = stop_raise(result);
+        return NULL;
+    }
+    return return_from_next(result);
 }
 
 static PyObject *
 FutureIter_send(PyObject *self, PyObject *ignored)
 {
-    PyObject *result = FutureIter_next(self);
-    if (result == NULL && !PyErr_Occurred()) {
-        PyErr_SetNone(PyExc_StopIteration);
-    }
-    return result;
+    PyObject *result;
+    PySendResult status = FutureIter_am_send(self, Py_None, &result);
+    return status == PYGEN_RETURN ? return_from_send(result) : result;
 }
 
 static PyObject *
@@ -125,6 +110,7 @@ FutureIter_traverse(FutureIter *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->future);
+    Py_VISIT(self->stop);
     return 0;
 }
 
@@ -133,7 +119,11 @@ FutureIter_dealloc(FutureIter *self)
 {
     PyObject_GC_UnTrack(self);
     Future *future = self->future;
+    PyObject *stop = self->stop;
     pool_free(&spare_iterators, self);
+    if (stop != NULL) {
+        stop_recycle(stop);
+    }
     Py_DECREF(future);
 }
 
@@ -146,7 +136,7 @@ await_init_type(void)
         {"close", FutureIter_close, METH_NOARGS, NULL},
         {0},
     };
-    /* No tp_clear: a cycle through the iterator also passes through its future, which has one. */
+    /* No tp_clear: a cycle through the iterator also passes through an object that has one. */
     PyType_Slot slots[] = {
         {Py_tp_dealloc, FutureIter_dealloc},
         {Py_tp_traverse, FutureIter_traverse},

@@ -1,21 +1,12 @@
 #include "task/future.h"
 
 #include "calls.h"
+#include "snapshot.h"
 #include "subclass.h"
 #include "task/await.h"
 #include "task/lifetime.h"
 #include "task/registry.h"
 #include "task/step.h"
-
-static int
-run_callback(Loop *loop, PyObject *callback, PyObject *future)
-{
-    PyObject *args[] = {NULL, future};
-    return discard_result(
-        PyObject_Vectorcall(callback, args + 1, 1 | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL));
-}
-
-static const Job callback_job = {.run = run_callback, .kind = JOB_CALLBACK};
 
 /* `loop.call_soon(callback, future, context=context)`, without the Handle where possible. */
 static inline int
@@ -23,7 +14,7 @@ schedule_callback(Future *self, PyObject *callback, PyObject *context)
 {
     PyObject *future = (PyObject *)self;
     Loop *loop = as_plain_loop(self->loop);
-    if (likely(loop != NULL && PyContext_CheckExact(context))) {
+    if (likely(loop != NULL && is_context_or_snapshot(context))) {
         Task *task = step_woken_task(callback, future);
         return task != NULL ? loop_push(loop, &wake_job, (PyObject *)task, future, context)
                             : loop_push(loop, &callback_job, callback, future, context);
@@ -32,9 +23,13 @@ schedule_callback(Future *self, PyObject *callback, PyObject *context)
     if (callback == NULL) {
         return -1;
     }
-    PyObject *args[] = {new_ref_or_none(self->loop), callback, future, context};
-    PyObject *handle = PyObject_VectorcallMethod(STR(call_soon), args, 3, state.context_keyword);
+    PyObject *args[] = {new_ref_or_none(self->loop), callback, future, Py_NewRef(context)};
+    PyObject *handle =
+        snapshot_develop(&args[3]) < 0
+            ? NULL
+            : PyObject_VectorcallMethod(STR(call_soon), args, 3, state.context_keyword);
     Py_DECREF(args[0]);
+    Py_DECREF(args[3]);
     Py_DECREF(callback);
     return discard_result(handle);
 }
@@ -148,6 +143,18 @@ future_add_callback(Future *future, PyObject *callback, PyObject *context)
     Py_XDECREF(list);
     Py_XDECREF(pair);
     return (status == 0 && future->state != FUTURE_PENDING) ? schedule_callbacks(future) : status;
+}
+
+int
+future_add_callback_here(Future *future, PyObject *callback)
+{
+    PyObject *context = step_may_use_shorthand(future) ? snapshot_take() : PyContext_CopyCurrent();
+    if (context == NULL) {
+        return -1;
+    }
+    int status = future_add_callback(future, callback, context);
+    Py_DECREF(context);
+    return status;
 }
 
 PyObject *
@@ -315,13 +322,8 @@ Future_add_done_callback(Future *self, PyObject *const *args, Py_ssize_t nargs, 
         return call_inherited(state.StockFuture, STR(add_done_callback), (PyObject *)self, args,
                               nargs, kwnames);
     }
-    PyObject *context = has_context ? Py_NewRef(args[1]) : PyContext_CopyCurrent();
-    if (context == NULL) {
-        return NULL;
-    }
-    int status = future_add_callback(self, args[0], context);
-    Py_DECREF(context);
-    return none_or_error(status);
+    return none_or_error(has_context ? future_add_callback(self, args[0], args[1])
+                                     : future_add_callback_here(self, args[0]));
 }
 LOCKED_KEYWORD_METHOD(Future_add_done_callback)
 
@@ -332,10 +334,13 @@ Future_set_result(Future *self, PyObject *result)
 }
 LOCKED_METHOD(Future_set_result)
 
-/* Before CPython's code sees the callbacks, a task that stands for its own wake-up gives way. */
+/* Before CPython's code sees the callbacks, our shorthand gives way to the real things. */
 static int
 expose_callbacks(Future *self)
 {
+    if (snapshot_develop(&self->first_context) < 0) {
+        return -1;
+    }
     if (self->first_callback == NULL) {
         return 0;
     }

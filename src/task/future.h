@@ -33,6 +33,9 @@ int future_set_cancelled(Future *future, PyObject *message);   /* `message` may 
 
 int future_add_callback(Future *future, PyObject *callback, PyObject *context);
 
+/* Likewise, with a copy of the current context. */
+int future_add_callback_here(Future *future, PyObject *callback);
+
 /* The CancelledError to raise for it. */
 PyObject *future_cancelled_error(Future *future);
 

@@ -1,6 +1,7 @@
 #include "task/step.h"
 
 #include "calls.h"
+#include "snapshot.h"
 #include "task/registry.h"
 
 /* Returns the task that stood for its own wake-up here, and no longer does; or NULL. */
@@ -10,6 +11,9 @@ give_up_sole_stepping(OwnTask *self)
     Task *task = &self->base;
     bool was_ours = self->only_we_step;
     self->only_we_step = false;
+    if (snapshot_develop(&task->first_context) < 0) {
+        return NULL;
+    }
     PyObject *waiter = was_ours ? Py_XNewRef(task->first_callback) : NULL;
     if (waiter == NULL || (PyObject *)step_woken_task(waiter, (PyObject *)task) != waiter) {
         Py_XDECREF(waiter);
@@ -130,11 +134,8 @@ wait_for_exact_future(Task *task, Future *future)
     }
     Py_XSETREF(task->waiter, Py_NewRef(future));
     bool can_stand_for_wakeup =
-        (Py_IS_TYPE(future, layout.Future) ||
-         (Py_IS_TYPE(future, layout.Task) && ((OwnTask *)future)->only_we_step)) &&
-        (Py_IS_TYPE(task, layout.Task) || Py_IS_TYPE(task, layout.StockTask)) &&
-        future->first_callback == NULL && future->later_callbacks == NULL &&
-        as_plain_loop(task->loop) != NULL;
+        step_may_use_shorthand(future) &&
+        (Py_IS_TYPE(task, layout.Task) || Py_IS_TYPE(task, layout.StockTask));
     PyObject *callback = likely(can_stand_for_wakeup) ? Py_NewRef(task) : step_new_wakeup(task);
     if (callback == NULL) {
         return -1;

@@ -22,6 +22,17 @@ int step_schedule(Task *task, PyObject *exception);
 /* Run a new task's first step now, inside whatever task is current. */
 int step_eagerly(Task *task);
 
+/* Whether the next done callback may be stored in a form that only our code knows: a task in
+ * place of its wake-up, or a snapshot in place of a context. */
+static inline bool
+step_may_use_shorthand(Future *future)
+{
+    return (Py_IS_TYPE(future, layout.Future) ||
+            (Py_IS_TYPE(future, layout.Task) && ((OwnTask *)future)->only_we_step)) &&
+           future->first_callback == NULL && future->later_callbacks == NULL &&
+           as_plain_loop(future->loop) != NULL;
+}
+
 /* The task that this done callback of `future` wakes, or NULL if it is another kind of callback.
  * A task that waits for one of our futures is stored as the callback itself, to save a builtin. */
 static inline Task *

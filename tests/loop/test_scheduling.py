@@ -309,3 +309,54 @@ async def test_failing_exception_handler_is_logged(caplog):
     [record] = caplog.records
     assert record.message.startswith("Unhandled error in exception handler")
     assert record.exc_info[0] is ZeroDivisionError
+
+
+async def test_burst_mixes_kept_dropped_and_weakly_held_handles(schedule):
+    calls, kept, weak = [], {}, {}
+    for number in range(60):
+        colour.set(number)
+        args = range(number % 4)
+        handle = schedule(lambda *got: calls.append((colour.get(), got)), *args)
+        if number % 5 == 0:
+            kept[number] = handle
+        elif number % 7 == 0:
+            weak[number] = weakref.ref(handle)
+        del handle
+    assert len({*map(id, kept.values()), *(id(ref()) for ref in weak.values())}) == 19
+    kept[10].cancel()
+    weak[14]().cancel()
+    await turns()
+    assert calls == [(n, tuple(range(n % 4))) for n in range(60) if n not in (10, 14)]
+
+
+async def test_failure_of_a_dropped_handle_is_reported_in_its_context(schedule):
+    def paint_and_fail(error):
+        colour.set(colour.get() + " and blue")
+        raise error
+
+    reports, error = [], ValueError("bad")
+    loop = asyncio.get_running_loop()
+    loop.set_exception_handler(lambda _, report: reports.append((report, colour.get())))
+    colour.set("red")
+    schedule(paint_and_fail, error)
+    schedule(int)
+    await turns()
+    report, seen = take_only(reports)
+    assert report["exception"] is error
+    assert f"paint_and_fail({shown(error)}) at " in report["message"]
+    assert report["handle"]._context[colour] == "red and blue"
+    assert seen == ("red and blue" if sys.version_info >= (3, 12) else "none")
+
+
+async def test_waiting_callback_keeps_only_the_values_that_it_can_see(schedule):
+    seen, visible, replaced = [], Payload(), Payload()
+    refs = [weakref.ref(visible), weakref.ref(replaced)]
+    colour.set(replaced)
+    colour.set(visible)
+    schedule(lambda: seen.append(type(colour.get())))
+    schedule(int)
+    colour.set("later")
+    del visible, replaced
+    assert [ref() is None for ref in refs] == [False, True]
+    await turns()
+    assert (seen, refs[0]()) == ([Payload], None)

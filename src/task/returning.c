@@ -1,9 +1,40 @@
-#include "helpers/returning.h"
+#include "task/returning.h"
 
 #include "pool.h"
-#include "task/await.h"
 
 static PyStopIterationObject *spare;
+
+PyObject *
+return_from_next(PyObject *value)
+{
+    if (value == Py_None) { /* Returning NULL with no exception means the same. */
+        Py_DECREF(value);
+        return NULL;
+    }
+    /* Calling the class would cost more than the rest of the await. */
+    PyTypeObject *type = (PyTypeObject *)PyExc_StopIteration;
+    PyObject *args = PyTuple_Pack(1, value);
+    PyStopIterationObject *stop =
+        args == NULL ? NULL : (PyStopIterationObject *)type->tp_alloc(type, 0);
+    if (stop == NULL) {
+        Py_XDECREF(args);
+        Py_DECREF(value);
+        return NULL;
+    }
+    stop->args = args;
+    stop->value = value;
+    PyErr_SetRaisedException((PyObject *)stop);
+    return NULL;
+}
+
+PyObject *
+return_from_send(PyObject *value)
+{
+    if (return_from_next(value) == NULL && !PyErr_Occurred()) {
+        PyErr_SetNone(PyExc_StopIteration);
+    }
+    return NULL;
+}
 
 /* Nothing else refers to it, and nothing has been added to it. */
 static inline bool
@@ -32,7 +63,7 @@ PyObject *
 stop_raise(PyObject *value)
 {
     if (POOL_CAPACITY == 0 || value == Py_None) {
-        return await_return(value);
+        return return_from_next(value);
     }
     PyObject *stop = (PyObject *)spare;
     spare = NULL;
@@ -40,7 +71,7 @@ stop_raise(PyObject *value)
         replace_value((PyStopIterationObject *)stop, value);
     } else {
         Py_XDECREF(stop);
-        await_return(value);
+        return_from_next(value);
         if (!PyErr_ExceptionMatches(PyExc_StopIteration)) {
             return NULL;
         }
