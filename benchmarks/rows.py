@@ -166,6 +166,7 @@ TABLE = [
     echo_row("accept", "Connect, one exchange, close", client="churn", trips=1000),
     echo_row("echo_100b", "Protocol echo, 100 B", size=100),
     echo_row("echo_10k", "Protocol echo, 10 kB", size=10_000),
+    echo_row("streams_60k", "Streams, 60 kB", style="streams", size=60_000, trips=1000),
     echo_row("echo_1m", "Protocol echo, 1 MiB", size=2**20, trips=128),
     echo_row("tls_96k", "TLS echo, 96 kB", client="tls", size=96_000, trips=500),
     echo_row("tls_1m", "TLS echo, 1 MiB", client="tls", size=2**20, trips=64),

@@ -3,6 +3,7 @@
 #include "helpers/shortcut.h"
 #include "io/datagram.h"
 #include "io/listener.h"
+#include "io/lookup.h"
 #include "io/pipe.h"
 #include "io/sockets.h"
 #include "io/stream.h"
@@ -64,7 +65,7 @@ static int
 init_transports(void)
 {
     bool failed = stream_init_type() < 0 || tls_init_type() < 0 || datagram_init_type() < 0 ||
-                  pipe_init_types() < 0 || stream_reader_init() < 0;
+                  pipe_init_types() < 0 || stream_reader_init() < 0 || lookup_init_type() < 0;
     return failed ? -1 : 0;
 }
 
@@ -92,8 +93,9 @@ exec_module(PyObject *module)
         PyModule_AddFunctions(module, shortcut_functions) < 0) {
         return -1;
     }
-    PyTypeObject *types[] = {state.LoopCore, state.Handle, state.TimerHandle, state.Future,
-                             state.Task,     StreamType,   TlsType,           DatagramType};
+    PyTypeObject *types[] = {state.LoopCore, state.Handle, state.TimerHandle,
+                             state.Future,   state.Task,   StreamType,
+                             TlsType,        DatagramType, LookupsType};
     for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
         if (PyModule_AddType(module, types[i]) < 0) {
             return -1;

@@ -22,6 +22,9 @@
     X(asyncio_c, "_asyncio", NULL)                                                                 \
     X(constants, "asyncio.constants", NULL)                                                        \
     X(extract_stack, "asyncio.format_helpers", "extract_stack")                                    \
+    X(family_ipv4, "socket", "AF_INET")                                                            \
+    X(family_ipv6, "socket", "AF_INET6")                                                           \
+    X(gaierror, "_socket", "gaierror")                                                             \
     X(futures_namespace, "asyncio.futures", "__dict__")                                            \
     X(tasks_namespace, "asyncio.tasks", "__dict__")                                                \
     X(logger, "asyncio.log", "logger")                                                             \
@@ -29,6 +32,10 @@
     X(set_result_unless_cancelled, "asyncio.futures", "_set_result_unless_cancelled")              \
     X(socket, "aioev._plain_socket", "PlainSocket")                                                \
     X(time_namespace, "time", "__dict__")                                                          \
+    X(type_datagram, "socket", "SOCK_DGRAM")                                                       \
+    X(type_packets, "socket", "SOCK_SEQPACKET")                                                    \
+    X(type_raw, "socket", "SOCK_RAW")                                                              \
+    X(type_stream, "socket", "SOCK_STREAM")                                                        \
     NAMES_SINCE_3_12(X)                                                                            \
     TASK_REGISTRY_NAMES(X)
 

@@ -16,18 +16,20 @@ deliver_object(Transport *transport, PyObject *bytes)
 int
 deliver_bytes(Transport *transport, const char *data, size_t size)
 {
-    int fed = 0;
+    Py_ssize_t taken = 0, total = (Py_ssize_t)size;
     if (!deliver_needs_object(transport)) {
         PyObject *protocol = Py_NewRef(transport->protocol);
         if (transport->delivery == DELIVER_TO_TLS) {
-            fed = tls_receive(protocol, data, size) < 0 ? -1 : 1;
+            taken = tls_receive(protocol, data, size) < 0 ? -1 : total;
         } else {
-            fed = stream_reader_feed(protocol, data, size);
+            taken = stream_reader_feed(protocol, data, size);
         }
         Py_DECREF(protocol);
     }
-    return fed != 0 ? only_failure(fed)
-                    : deliver_object(transport, PyBytes_FromStringAndSize(data, (Py_ssize_t)size));
+    if (taken < 0 || taken == total) {
+        return taken < 0 ? -1 : 0;
+    }
+    return deliver_object(transport, PyBytes_FromStringAndSize(data + taken, total - taken));
 }
 
 int

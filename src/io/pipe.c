@@ -8,6 +8,7 @@
 #include "io/writing.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 static PyTypeObject *ReadPipeType, *WritePipeType;
 static TransportOps read_pipe_ops, write_pipe_ops;
@@ -69,12 +70,8 @@ pipe_write(Transport *self, const Part *parts, size_t count, const char *method)
 }
 
 static int
-adopt_pipe(Transport *self, PyObject *pipe)
+adopt_pipe(Transport *self, PyObject *pipe, int fd)
 {
-    int fd = PyObject_AsFileDescriptor(pipe);
-    if (fd < 0 || poller_check(self->loop, fd) < 0) {
-        return -1;
-    }
     int flags = fcntl(fd, F_GETFL);
     if (flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0) {
         PyErr_SetFromErrno(PyExc_OSError);
@@ -89,6 +86,8 @@ adopt_pipe(Transport *self, PyObject *pipe)
     return 0;
 }
 
+/* None for terminals and other devices, which keep asyncio's transports, and for what it refuses.
+ */
 static PyObject *
 Loop_open_pipe(PyObject *loop, PyObject *args)
 {
@@ -97,10 +96,16 @@ Loop_open_pipe(PyObject *loop, PyObject *args)
     if (!PyArg_ParseTuple(args, "OpOO", &pipe, &writes, &protocol, &waiter)) {
         return NULL;
     }
+    int fd = PyObject_AsFileDescriptor(pipe);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) < 0 || !(S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode))) {
+        return none_or_error(only_failure(fd));
+    }
     Transport *self =
         transport_new(writes ? WritePipeType : ReadPipeType,
                       writes ? &write_pipe_ops : &read_pipe_ops, (Loop *)loop, protocol, NULL);
-    if (self != NULL && (adopt_pipe(self, pipe) < 0 || transport_start(self, NULL, waiter) < 0)) {
+    if (self != NULL &&
+        (adopt_pipe(self, pipe, fd) < 0 || transport_start(self, NULL, waiter) < 0)) {
         Py_CLEAR(self);
     }
     return (PyObject *)self;

@@ -208,9 +208,6 @@ end_sendfile(Transport *transport)
     if (status == 0 && writer.job != NULL) {
         status = turn_run_entry(transport->loop, &writer);
     }
-    if (status == 0 && writer.job == &handle_job) { /* It may be in the ready queue as well. */
-        status = handle_cancel((Handle *)writer.target);
-    }
     entry_release(&writer);
     return status;
 }

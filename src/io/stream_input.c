@@ -2,8 +2,11 @@
 
 #include "io/deliver.h"
 #include "io/stream.h"
+#include "io/stream_reader.h"
 
 enum { LARGE_READ = 16 * 1024 };
+
+static const char READ_FAILED[] = "Fatal read error on socket transport";
 
 static int
 receive_eof(Transport *transport)
@@ -38,9 +41,7 @@ receive_nothing(Transport *transport, ssize_t received)
     if (received == 0) {
         return receive_eof(transport);
     }
-    return errno_means_wait()
-               ? 0
-               : transport_fail_with_errno(transport, "Fatal read error on socket transport");
+    return errno_means_wait() ? 0 : transport_fail_with_errno(transport, READ_FAILED);
 }
 
 static int
@@ -59,24 +60,68 @@ read_into_protocol(Transport *transport)
     return received > 0 ? 0 : receive_nothing(transport, received);
 }
 
-/* After a large read, the next goes straight into an object of that size, which saves a copy.
- * What does not fit goes to `overflow`. Returns as recv() does, but `*bytes` may be NULL. */
-static ssize_t
-receive_object(Transport *transport, PyObject **bytes, char *overflow)
+static int
+conclude_read(Transport *transport, int delivery_status)
 {
-    size_t size = (size_t)PyBytes_GET_SIZE(*bytes);
-    struct iovec vectors[] = {{PyBytes_AS_STRING(*bytes), size},
-                              {overflow, transport->read_size - size}};
+    return delivery_status < 0
+               ? transport_fail(transport, "Fatal error: protocol.data_received() call failed.")
+               : 0;
+}
+
+/* After a large read, the next goes straight to its destination, which saves a copy. That has room
+ * for as many bytes as the last, and any more go to the loop's buffer. */
+static ssize_t
+receive_in_place(Transport *transport, char *place, size_t size, char *overflow)
+{
+    struct iovec vectors[] = {{place, size}, {overflow, transport->read_size - size}};
     struct msghdr message = {.msg_iov = vectors, .msg_iovlen = 2};
-    ssize_t received = recvmsg(transport_descriptor(transport), &message, MSG_DONTWAIT);
-    if (count_received(transport, received) <= 0) {
-        int receive_errno = errno;
-        Py_CLEAR(*bytes);
-        errno = receive_errno;
-    } else if (_PyBytes_Resize(bytes, received) == 0 && (size_t)received > size) {
-        memcpy(PyBytes_AS_STRING(*bytes) + size, overflow, (size_t)received - size);
+    return count_received(transport,
+                          recvmsg(transport_descriptor(transport), &message, MSG_DONTWAIT));
+}
+
+static int
+read_into_bytes(Transport *transport, Py_ssize_t expected, char *overflow)
+{
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, expected);
+    if (bytes == NULL) {
+        return transport_fail(transport, READ_FAILED);
     }
-    return received;
+    ssize_t received =
+        receive_in_place(transport, PyBytes_AS_STRING(bytes), (size_t)expected, overflow);
+    if (received <= 0) {
+        int receive_errno = errno;
+        Py_DECREF(bytes);
+        errno = receive_errno;
+        return receive_nothing(transport, received);
+    }
+    if (_PyBytes_Resize(&bytes, received) == 0 && received > expected) {
+        memcpy(PyBytes_AS_STRING(bytes) + expected, overflow, (size_t)(received - expected));
+    }
+    return conclude_read(transport, deliver_object(transport, bytes));
+}
+
+/* At least one byte is left in `overflow`, whose delivery wakes the reader. Returns how many, or
+ * as recv() does if there are none, or -1 with an exception. */
+static ssize_t
+receive_into_bytearray(Transport *transport, PyObject *array, Py_ssize_t expected, char *overflow)
+{
+    Py_ssize_t held = PyByteArray_GET_SIZE(array);
+    if (PyByteArray_Resize(array, held + expected) < 0) {
+        return -1;
+    }
+    char *place = PyByteArray_AS_STRING(array) + held;
+    ssize_t received = receive_in_place(transport, place, (size_t)expected, overflow);
+    int receive_errno = errno;
+    Py_ssize_t kept = Py_MAX(0, Py_MIN(received - 1, expected));
+    if (received > 0 && received <= expected) {
+        *overflow = place[kept];
+    }
+    if (PyByteArray_Resize(array, held + kept) < 0) {
+        Py_SET_SIZE(array, held + kept); /* It stays too large, but offers no unwritten bytes. */
+        return -1;
+    }
+    errno = receive_errno;
+    return received - kept;
 }
 
 int
@@ -89,21 +134,35 @@ stream_read(Transport *transport, PyObject *unused)
         return read_into_protocol(transport);
     }
     char *buffer = loop_scratch(transport->loop, SCRATCH_RECEIVED);
+    if (buffer == NULL) {
+        return transport_fail(transport, READ_FAILED);
+    }
     uint32_t expected = Py_MIN(((Stream *)transport)->last_read_size, transport->read_size);
-    bool is_large = unlikely(expected >= LARGE_READ) && deliver_needs_object(transport);
-    PyObject *bytes =
-        (is_large && buffer != NULL) ? PyBytes_FromStringAndSize(NULL, expected) : NULL;
-    if (buffer == NULL || (is_large && bytes == NULL)) {
-        return transport_fail(transport, "Fatal read error on socket transport");
+    PyObject *array = NULL;
+    if (unlikely(expected >= LARGE_READ)) {
+        if (deliver_needs_object(transport)) {
+            return read_into_bytes(transport, expected, buffer);
+        }
+        PyObject *protocol = Py_NewRef(transport->protocol);
+        int status = stream_reader_buffer(protocol, &array);
+        Py_DECREF(protocol);
+        if (status < 0) {
+            return conclude_read(transport, status);
+        }
     }
-    ssize_t received = is_large ? receive_object(transport, &bytes, buffer)
-                                : receive(transport, buffer, transport->read_size);
-    if (received <= 0) {
-        return receive_nothing(transport, received);
+    ssize_t size;
+    if (likely(array == NULL)) {
+        size = receive(transport, buffer, transport->read_size);
+    } else {
+        WITH_OBJECT_LOCKED(array,
+                           size = receive_into_bytearray(transport, array, expected, buffer));
+        int receive_errno = errno;
+        Py_DECREF(array);
+        errno = receive_errno;
     }
-    if ((is_large ? deliver_object(transport, bytes)
-                  : deliver_bytes(transport, buffer, (size_t)received)) < 0) {
-        return transport_fail(transport, "Fatal error: protocol.data_received() call failed.");
+    if (size <= 0) {
+        return PyErr_Occurred() ? transport_fail(transport, READ_FAILED)
+                                : receive_nothing(transport, size);
     }
-    return 0;
+    return conclude_read(transport, deliver_bytes(transport, buffer, (size_t)size));
 }

@@ -52,73 +52,108 @@ method_is(PyObject *object, PyObject *name, PyObject *code)
 }
 
 static int
-append_and_wake(PyObject *reader, PyObject *buffer, PyObject *waiter, const char *data, size_t size)
+append(PyObject *buffer, const char *data, Py_ssize_t size)
 {
     int status;
     Py_BEGIN_CRITICAL_SECTION(buffer);
     Py_ssize_t held = PyByteArray_GET_SIZE(buffer);
-    status = PyByteArray_Resize(buffer, held + (Py_ssize_t)size);
+    status = PyByteArray_Resize(buffer, held + size);
     if (status == 0) {
-        memcpy(PyByteArray_AS_STRING(buffer) + held, data, size);
+        memcpy(PyByteArray_AS_STRING(buffer) + held, data, (size_t)size);
     }
     Py_END_CRITICAL_SECTION();
-    if (status < 0 || waiter == Py_None) {
-        return status;
-    }
-    return PyObject_SetAttr(reader, STR(_waiter), Py_None) < 0 ? -1
-                                                               : future_resolve(waiter, Py_None);
+    return status;
 }
 
 static int
-feed(PyObject *reader, const char *data, size_t size)
+wake(PyObject *reader)
 {
-    enum { AT_EOF, LIMIT, BUFFER, WAITER, FIELD_COUNT };
-    PyObject *names[] = {STR(_eof), STR(_limit), STR(_buffer), STR(_waiter)};
-    PyObject *fields[FIELD_COUNT];
-    int count = 0;
-    while (count < FIELD_COUNT &&
-           (fields[count] = PyObject_GetAttr(reader, names[count])) != NULL) {
-        count++;
+    PyObject *waiter = PyObject_GetAttr(reader, STR(_waiter));
+    bool failed = waiter == NULL ||
+                  (waiter != Py_None && (PyObject_SetAttr(reader, STR(_waiter), Py_None) < 0 ||
+                                         future_resolve(waiter, Py_None) < 0));
+    Py_XDECREF(waiter);
+    return failed ? -1 : 0;
+}
+
+static int
+find_reader(PyObject *protocol, PyObject **reader)
+{
+    int found = Py_IS_TYPE(protocol, (PyTypeObject *)state.StreamReaderProtocol)
+                    ? method_is(protocol, STR(data_received), data_received_code)
+                    : 0;
+    PyObject *reference = found > 0 ? PyObject_GetAttr(protocol, STR(_stream_reader_wr)) : NULL;
+    if (reference == NULL) {
+        return found == 0 ? 0 : -1;
     }
-    int status = count < FIELD_COUNT ? -1 : 0;
-    if (status == 0 && fields[AT_EOF] == Py_False && PyLong_CheckExact(fields[LIMIT]) &&
-        PyByteArray_CheckExact(fields[BUFFER])) {
-        int overflow;
-        long limit = PyLong_AsLongAndOverflow(fields[LIMIT], &overflow);
-        /* Past twice the limit, asyncio pauses the transport. */
-        if ((PyByteArray_GET_SIZE(fields[BUFFER]) + (Py_ssize_t)size + 1) / 2 <= limit) {
-            status =
-                append_and_wake(reader, fields[BUFFER], fields[WAITER], data, size) < 0 ? -1 : 1;
-        }
+    found = PyWeakref_CheckRef(reference) ? PyWeakref_GetRef(reference, reader) : 0;
+    Py_DECREF(reference);
+    if (found <= 0 || !Py_IS_TYPE(*reader, (PyTypeObject *)state.StreamReader)) {
+        return only_failure(found);
     }
-    while (count > 0) {
-        Py_DECREF(fields[--count]);
+    found = method_is(*reader, STR(feed_data), feed_data_code);
+    PyObject *at_eof = found > 0 ? PyObject_GetAttr(*reader, STR(_eof)) : NULL;
+    if (at_eof == NULL) {
+        return found == 0 ? 0 : -1;
     }
-    return status;
+    found = at_eof == Py_False;
+    Py_DECREF(at_eof);
+    return found;
+}
+
+/* As stream_reader_buffer(). The caller releases `*reader` in any case. */
+static int
+find_buffer(PyObject *protocol, PyObject **reader, PyObject **buffer)
+{
+    *reader = *buffer = NULL;
+    int found = find_reader(protocol, reader);
+    if (found <= 0) {
+        return found;
+    }
+    *buffer = PyObject_GetAttr(*reader, STR(_buffer));
+    if (*buffer == NULL) {
+        return -1;
+    }
+    if (!PyByteArray_CheckExact(*buffer)) {
+        Py_CLEAR(*buffer);
+    }
+    return 0;
 }
 
 int
-stream_reader_feed(PyObject *protocol, const char *data, size_t size)
+stream_reader_buffer(PyObject *protocol, PyObject **buffer)
 {
-    if (!Py_IS_TYPE(protocol, (PyTypeObject *)state.StreamReaderProtocol)) {
-        return 0;
-    }
-    int status = method_is(protocol, STR(data_received), data_received_code);
-    if (status <= 0) {
-        return status;
-    }
-    PyObject *reference = PyObject_GetAttr(protocol, STR(_stream_reader_wr)), *reader = NULL;
-    if (reference == NULL) {
+    PyObject *reader;
+    int status = find_buffer(protocol, &reader, buffer);
+    Py_XDECREF(reader);
+    return status;
+}
+
+static Py_ssize_t
+feed(PyObject *reader, PyObject *buffer, const char *data, Py_ssize_t size)
+{
+    PyObject *limit = PyObject_GetAttr(reader, STR(_limit));
+    if (limit == NULL) {
         return -1;
     }
-    status = PyWeakref_CheckRef(reference) ? PyWeakref_GetRef(reference, &reader) : 0;
-    Py_DECREF(reference);
-    if (status > 0) {
-        status = Py_IS_TYPE(reader, (PyTypeObject *)state.StreamReader)
-                     ? method_is(reader, STR(feed_data), feed_data_code)
-                     : 0;
-        status = status > 0 ? feed(reader, data, size) : status;
-        Py_DECREF(reader);
+    int overflow;
+    long most = PyLong_CheckExact(limit) ? PyLong_AsLongAndOverflow(limit, &overflow) : -1;
+    Py_DECREF(limit);
+    /* Past twice the limit, asyncio pauses the transport. One byte is enough to make it. */
+    bool fits = (PyByteArray_GET_SIZE(buffer) + size + 1) / 2 <= most;
+    size -= !fits;
+    return (append(buffer, data, size) < 0 || (fits && wake(reader) < 0)) ? -1 : size;
+}
+
+Py_ssize_t
+stream_reader_feed(PyObject *protocol, const char *data, size_t size)
+{
+    PyObject *reader, *buffer;
+    Py_ssize_t taken = find_buffer(protocol, &reader, &buffer);
+    if (buffer != NULL) {
+        taken = feed(reader, buffer, data, (Py_ssize_t)size);
+        Py_DECREF(buffer);
     }
-    return status;
+    Py_XDECREF(reader);
+    return taken;
 }

@@ -246,6 +246,11 @@ run_handle(Loop *loop, PyObject *target, PyObject *arg)
         WITH_OBJECT_LOCKED(self, self->running_thread = 0);
     }
     release_call(&call);
+    if (unlikely(self->is_hidden) && !is_only_reference(self)) {
+        lock_acquire(&loop->lock);
+        handle_show(self);
+        lock_release(&loop->lock);
+    }
     return status;
 }
 
@@ -292,6 +297,7 @@ cancel(Handle *self)
     self->cancelled = true;
     Loop *loop = self->loop;
     lock_acquire(&loop->lock);
+    handle_show(self);
     bool was_in_heap = self->heap_position != 0;
     if (was_in_heap) {
         timers_cancel(&loop->timers, self);
@@ -426,7 +432,7 @@ Handle_dealloc(Handle *self)
     Py_CLEAR(self->context);
     Py_CLEAR(self->loop);
     self->when = 0;
-    self->cancelled = self->when_is_int = false;
+    self->cancelled = self->is_hidden = self->when_is_int = false;
     pool_free(&spare_handles, self);
     Py_TRASHCAN_END;
 }

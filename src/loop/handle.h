@@ -21,6 +21,7 @@ typedef struct {
     uint32_t heap_position; /* counted from 1; 0 when not in the timer heap */
     uint8_t nargs;          /* HANDLE_INLINE_ARGS + 1 stands for the tuple */
     bool cancelled;
+    bool is_hidden;   /* from the collector; see timers.h */
     bool when_is_int; /* when() gives back the type that call_at() got */
 } Handle;
 
@@ -33,6 +34,16 @@ int handle_init_types(void);
 /* `context` may be NULL or None for a copy of the current one. */
 Handle *handle_new(PyTypeObject *type, Loop *loop, PyObject *callback, PyObject *const *args,
                    Py_ssize_t nargs, PyObject *context);
+
+/* Let the collector see it, if it is hidden. The caller holds the loop's lock. */
+static inline void
+handle_show(Handle *handle)
+{
+    if (handle->is_hidden) {
+        handle->is_hidden = false;
+        PyObject_GC_Track(handle);
+    }
+}
 
 /* Runs Python code. */
 int handle_cancel(Handle *handle);

@@ -283,16 +283,31 @@ set_optional(PyObject *self, PyObject *value, void *offset)
     return 0;
 }
 
+static int
+show_if_timer(PyObject *object, void *unused)
+{
+    if (Py_IS_TYPE(object, state.TimerHandle)) {
+        handle_show((Handle *)object);
+    }
+    return 0;
+}
+
 /* run_forever() sets it as it starts and ends. */
 static int
 set_thread_id(PyObject *self, PyObject *value, void *offset)
 {
-    Stats *stats = &((Loop *)self)->stats;
+    Loop *loop = (Loop *)self;
+    Stats *stats = &loop->stats;
     double now = platform_monotonic();
     if (stats->running_since != 0) {
         stats->running_time += now - stats->running_since;
     }
     stats->running_since = null_if_none(value) == NULL ? 0 : now;
+    lock_acquire(&loop->lock);
+    if (timers_note_stop(&loop->timers)) {
+        ready_traverse(&loop->ready, show_if_timer, NULL);
+    }
+    lock_release(&loop->lock);
     return set_optional(self, value, offset);
 }
 

@@ -91,6 +91,8 @@ ready_newest(ReadyQueue *queue)
                : &queue->entries[(queue->head + queue->length - 1) & (queue->capacity - 1)];
 }
 
+enum { READY_LONG = 256, READY_LOOKAHEAD = 4, CACHE_LINE = 64 };
+
 static inline bool
 ready_pop(ReadyQueue *queue, Entry *entry)
 {
@@ -100,6 +102,12 @@ ready_pop(ReadyQueue *queue, Entry *entry)
     *entry = queue->entries[queue->head];
     queue->head = (queue->head + 1) & (queue->capacity - 1);
     queue->length--;
+    if (queue->length > READY_LONG) { /* Its targets have mostly left the cache. */
+        size_t soon = (queue->head + READY_LOOKAHEAD) & (queue->capacity - 1);
+        for (size_t line = 0; line < 3; line++) {
+            __builtin_prefetch((char *)queue->entries[soon].target + (line * CACHE_LINE));
+        }
+    }
     return true;
 }
 

@@ -95,7 +95,7 @@ schedule_at(Loop *loop, double when, PyObject *callback, PyObject *const *args, 
     }
     handle->when = when;
     lock_acquire(&loop->lock);
-    bool added = timers_add(&loop->timers, handle);
+    bool added = timers_add(&loop->timers, handle, loop->thread_id != NULL);
     lock_release(&loop->lock);
     if (!added) {
         Py_DECREF(handle);

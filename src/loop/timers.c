@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* Four children make the heap shallow, and every move writes to a handle that is rarely cached. */
-enum { CHILDREN = 4, FIRST_CAPACITY = 32, KEPT_CAPACITY = 16384 };
+enum { CHILDREN = 4, FIRST_CAPACITY = 32, KEPT_CAPACITY = 16384, CROWD = 2048 };
 
 typedef union {
     double seconds;
@@ -51,6 +51,10 @@ sink(Timers *timers)
     const Timer *heap = timers->heap;
     size_t hole = 0, last = timers->length - 1;
     for (size_t first; (first = (hole * CHILDREN) + 1) <= last;) {
+        for (size_t child = 0; child < CHILDREN; child++) { /* One of these rows comes next. */
+            __builtin_prefetch(heap + ((first + child) * CHILDREN) + 1);
+            __builtin_prefetch(heap + ((first + child) * CHILDREN) + 3);
+        }
         size_t second = Py_MIN(first + 1, last), third = Py_MIN(first + 2, last);
         size_t fourth = Py_MIN(first + 3, last);
         size_t left = first + is_before(&heap[second], &heap[first]);
@@ -99,7 +103,21 @@ tidy(Timers *timers)
 }
 
 bool
-timers_add(Timers *timers, Handle *handle)
+timers_note_stop(Timers *timers)
+{
+    bool any_hidden = timers->any_hidden;
+    for (size_t i = 0; any_hidden && i < timers->length; i++) {
+        if (timers->heap[i].handle != NULL) {
+            handle_show(timers->heap[i].handle);
+        }
+    }
+    timers->any_hidden = false;
+    timers->added_in_run = 0;
+    return any_hidden;
+}
+
+bool
+timers_add(Timers *timers, Handle *handle, bool is_running)
 {
     if (timers->length == timers->capacity &&
         !resize(timers, Py_MAX(FIRST_CAPACITY, timers->capacity * 2))) {
@@ -110,6 +128,11 @@ timers_add(Timers *timers, Handle *handle)
     Timer timer = {flip_if_negative(deadline).bits, timers->next_sequence++, handle};
     Py_INCREF(handle);
     rise(timers, timers->length++, timer);
+    /* Stopping goes through the whole heap, which a short run would not repay. */
+    if (is_running && ++timers->added_in_run > timers->length / 2 && timers->length > CROWD) {
+        PyObject_GC_UnTrack(handle);
+        handle->is_hidden = timers->any_hidden = true;
+    }
     return true;
 }
 

@@ -2,7 +2,11 @@
  * It owns a reference to each handle in it. The caller holds the loop's lock.
  *
  * Most timers are cancelled, oldest first, which would be the costliest way to empty a heap. So a
- * cancelled one leaves a gap, and the gaps are swept out when they outnumber the timers. */
+ * cancelled one leaves a gap, and the gaps are swept out when they outnumber the timers.
+ *
+ * A running loop keeps its timers alive, so a crowd of them is hidden from the collector, which
+ * would only waste time on it. Each is shown again if it outlives its run or is cancelled, or as
+ * the loop stops. */
 #pragma once
 
 #include "loop/handle.h"
@@ -19,10 +23,15 @@ typedef struct {
     size_t gaps;
     size_t capacity;
     uint64_t next_sequence;
+    size_t added_in_run;
+    bool any_hidden;
 } Timers;
 
 /* Returns false, with no exception set, if there is no memory. */
-bool timers_add(Timers *timers, Handle *handle);
+bool timers_add(Timers *timers, Handle *handle, bool is_running);
+
+/* Show those in the heap. Returns whether the ready queue may hold more. */
+bool timers_note_stop(Timers *timers);
 
 /* The heap's reference passes to the caller. */
 void timers_cancel(Timers *timers, Handle *handle);

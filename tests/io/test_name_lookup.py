@@ -1,8 +1,13 @@
 import asyncio
+import gc
+import os
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
+from support.waiting import until
 
 
 def forbid_the_executor():
@@ -38,7 +43,7 @@ async def test_getnameinfo():
     assert await loop.getnameinfo(("127.0.0.1", 80), flags) == ("127.0.0.1", "80")
 
 
-async def test_name_is_looked_up_in_the_executor():
+async def test_name_is_looked_up_in_an_executor_that_the_program_sets():
     with pytest.raises(RuntimeError, match="after shutdown"):
         await forbid_the_executor().getaddrinfo("localhost", 80)
 
@@ -55,3 +60,115 @@ async def test_numeric_address_is_served_and_dialled_without_the_executor(host):
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
 async def test_getaddrinfo_parses_a_numeric_address_without_the_executor(host):
     assert await forbid_the_executor().getaddrinfo(host, 80) == socket.getaddrinfo(host, 80)
+
+
+async def test_odd_arguments_get_the_socket_modules_answer():
+    loop = asyncio.get_running_loop()
+    hosts = ["", ".", "a..b", "a" * 64, "a." * 200, "localhost.", "é", b"a..b", "::1%1", "a\0", 5]
+    queries = [(host, 80, {}) for host in hosts]
+    queries += [("127.0.0.1", port, {}) for port in (None, b"80", "", -1, 70_000, "no such", 1.5)]
+    queries += [("::1", 80, {key: n}) for key in ("family", "type") for n in (6, 99, 2**40, None)]
+    for host, port, options in [*queries, (None, None, {})]:
+        options["flags"] = socket.AI_NUMERICHOST  # so that no query leaves the machine
+        answers = await asyncio.gather(
+            loop.getaddrinfo(host, port, **options),
+            asyncio.to_thread(socket.getaddrinfo, host, port, **options),
+            return_exceptions=True,
+        )
+        assert repr(answers[0]) == repr(answers[1])
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+@pytest.mark.parametrize("target", ["socket.getaddrinfo", "_socket.getaddrinfo"])
+async def test_patched_lookup_is_honoured(host, target):
+    answer = [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.9.9.9", 1))]
+    with mock.patch(target, return_value=answer):
+        assert await asyncio.get_running_loop().getaddrinfo(host, 80) == answer
+
+
+def test_lookup_that_was_patched_before_the_import_is_honoured(run_script):
+    result = run_script("""
+        import subprocess, sys
+        subprocess.run([sys.executable, "-c", f'''if True:
+            import asyncio, functools, socket
+            socket.getaddrinfo = functools.wraps(socket.getaddrinfo)(lambda *args: "patched")
+            from {new_loop.__module__} import new_event_loop
+            loop = new_event_loop()
+            print(loop.run_until_complete(loop.getaddrinfo("localhost", 80)))
+        '''])
+    """)
+    assert result.stdout == "patched\n"
+
+
+async def test_overridden_run_in_executor_is_honoured():
+    loop = asyncio.get_running_loop()
+    with mock.patch.object(loop, "run_in_executor", mock.AsyncMock(return_value="mocked")):
+        assert await loop.getaddrinfo("localhost", 80) == "mocked"
+
+
+async def test_lookup_after_the_executors_shutdown_is_refused():
+    loop = asyncio.get_running_loop()
+    await loop.shutdown_default_executor()
+    with pytest.raises(RuntimeError, match="Executor shutdown has been called"):
+        await loop.getaddrinfo("localhost", 80)
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+async def test_audit_hook_sees_the_lookup_and_can_refuse_it(host):
+    events = []
+
+    def hook(event, args):
+        if event == "socket.getaddrinfo":
+            events.append(args)
+            raise PermissionError
+
+    sys.addaudithook(hook)
+    with pytest.raises(PermissionError):
+        socket.getaddrinfo(host, 80, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+    with pytest.raises(PermissionError):
+        await asyncio.get_running_loop().getaddrinfo(
+            host, 80, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
+        )
+    assert events[1:] == events[:1]
+
+
+async def test_many_lookups_at_once_with_some_cancelled():
+    loop = asyncio.get_running_loop()
+    tasks = [loop.create_task(loop.getaddrinfo("localhost", port)) for port in range(1, 500)]
+    await asyncio.sleep(0)
+    cancelled = {port for port, task in enumerate(tasks, 1) if port % 3 == 0 and task.cancel()}
+    await asyncio.wait(tasks)
+    ports = [None if task.cancelled() else task.result()[0][4][1] for task in tasks]
+    assert ports == [None if port in cancelled else port for port in range(1, 500)]
+
+
+def test_lookups_leave_no_thread_or_descriptor(new_loop):
+    async def look_up():
+        await asyncio.gather(*(loop.getaddrinfo("localhost", 80) for _ in range(20)))
+
+    def resources():
+        gc.collect()
+        return [len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd")]
+
+    socket.getaddrinfo("localhost", 80)
+    before = resources()
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        loop = runner.get_loop()
+        runner.run(look_up())
+    # The kernel lists a thread for a moment after it has been joined.
+    asyncio.run(until(lambda: resources()[0] == before[0]))
+    assert resources() == before
+
+
+@pytest.mark.aioev_only
+@pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
+def test_forked_child_can_look_up_on_its_parents_loop(new_loop):
+    loop = new_loop()
+    expected = loop.run_until_complete(loop.getaddrinfo("localhost", 80))
+    if (pid := os.fork()) == 0:
+        same = loop.run_until_complete(loop.getaddrinfo("localhost", 80)) == expected
+        loop.close()
+        os._exit(0 if same else 1)
+    assert os.waitpid(pid, 0)[1] == 0
+    assert loop.run_until_complete(loop.getaddrinfo("localhost", 80)) == expected
+    loop.close()

@@ -36,6 +36,34 @@ async def test_parts_of_a_file_go_in_order_with_writes(connect, file):
     assert_same(peer.data, expected)
 
 
+@pytest.mark.parametrize("kind", ["tcp", "unix"])
+@pytest.mark.parametrize(("offset", "count", "end"), [(0, 10, 10), (1_499_000, None, 1_500_000)])
+async def test_small_part_moves_the_position_and_lets_others_run(connect, file, offset, count, end):
+    ours, _ = await connect(Recorder(), Recorder())
+    ran = []
+    asyncio.get_running_loop().call_soon(ran.append, True)
+    assert await sendfile(ours, file, offset, count) == end - offset
+    assert (file.tell(), ran) == (end, [True])
+
+
+async def test_empty_file(connect, tmp_path):
+    ours, _ = await connect(Recorder(), Recorder())
+    (path := tmp_path / "empty").touch()
+    with path.open("rb") as empty:
+        assert await sendfile(ours, empty) == 0
+        assert await sendfile(ours, empty, 0, 5) == 0
+
+
+@pytest.mark.parametrize("kind", ["tcp"])
+async def test_text_file_and_negative_numbers_are_refused(connect, file):
+    ours, _ = await connect(Recorder(), Recorder())
+    with open(file.name) as text, pytest.raises(ValueError, match="binary mode"):
+        await sendfile(ours, text)
+    for offset, count in [(-1, None), (0, 0)]:
+        with pytest.raises(ValueError, match="integer"):
+            await sendfile(ours, file, offset, count)
+
+
 async def test_the_kernel_sends_it_unless_it_must_be_encrypted(connect, kind, file):
     ours, peer = await connect(Recorder(), Recorder())
     unreadable = mock.Mock(wraps=file, mode="rb", spec=["fileno", "seek", "tell", "mode"])

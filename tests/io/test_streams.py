@@ -178,3 +178,18 @@ async def test_server_with_many_clients(kind, tls, short_dir):
     async with server:
         await asyncio.gather(*map(talk, range(20)))
         await until(lambda: len(asyncio.all_tasks()) == 1)
+
+
+@pytest.mark.parametrize("limit", [1000, 2**16, 2**22])
+async def test_large_reads_of_changing_sizes_arrive_whole(open_streams, limit):
+    reader, _writer, peer = await open_streams(asyncio.StreamReader(limit))
+    sizes = [20_000, 20_000, 20_001, 19_999, 1, 100_000, 16_384, 400_000, 2, 50_000]
+    for kept in (0, 7):  # bytes left in the buffer before each read
+        for size in sizes:
+            peer.transport.write(data := noise(size + kept))
+            assert_same(await reader.readexactly(size), data[:size])
+            peer.transport.write(data)
+            await turns(3)
+            assert_same(await reader.readexactly(size + 2 * kept), data[size:] + data)
+    peer.transport.close()
+    assert await reader.read() == b""

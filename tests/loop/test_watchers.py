@@ -262,7 +262,7 @@ def test_making_a_loop_without_free_descriptors_is_an_exception(run_script):
 @pytest.mark.parametrize("quiet_turns", [0, 1, 2, 62, 63, 64, 65, 300])
 async def test_busy_loop_notices_input_in_the_next_turn_and_in_order(quiet_turns):
     loop, calls = asyncio.get_running_loop(), []
-    pairs = [socket.socketpair() for _ in range(3)]
+    pairs = [unix_pair() for _ in range(3)]
     for index, (near, _) in enumerate(pairs):
         loop.add_reader(near, lambda near=near, index=index: calls.append((index, near.recv(1))))
     await turns(1 + quiet_turns)

@@ -226,6 +226,50 @@ async def loop_without_a_descriptor_is_refused(tls):
     assert outcome.errno == errno.EMFILE
 
 
+def in_own_loop(function):
+    """The descriptor for a loop's lookups lasts until it closes."""
+    return lambda tls: asyncio.to_thread(aioev.run, function(), debug=False)
+
+
+slow_lookups = ctypes.c_int.in_dll(shim, "faults_slow_lookups")
+lookups_may_end = ctypes.c_int.in_dll(shim, "faults_lookups_may_end")
+
+
+@in_own_loop
+async def slow_lookup_holds_up_no_other_and_cancelled_ones_never_start():
+    loop = asyncio.get_running_loop()
+    first = loop.create_task(loop.getaddrinfo("slow", 80))
+    await settled(lambda: slow_lookups.value == 1)
+    expected = await loop.getaddrinfo("localhost", 80)
+    crowd = [loop.create_task(loop.getaddrinfo("slow", 80)) for _ in range(1000)]
+    await turns()
+    for task in crowd:
+        task.cancel()
+    await asyncio.wait(crowd)
+    lookups_may_end.value = 1
+    assert await first == expected == await loop.getaddrinfo("localhost", 80)
+    assert slow_lookups.value <= 32
+
+
+async def closing_does_not_wait_for_a_slow_lookup(tls):
+    async def give_up():
+        task = asyncio.create_task(asyncio.get_running_loop().getaddrinfo("slow", 80))
+        await settled(lambda: slow_lookups.value == 1)
+        return task
+
+    assert (await asyncio.to_thread(aioev.run, give_up(), debug=False)).cancelled()
+    threads = len(os.listdir("/proc/self/task"))
+    lookups_may_end.value = 1
+    await settled(lambda: len(os.listdir("/proc/self/task")) < threads)
+
+
+@in_own_loop
+async def lookup_without_a_descriptor_takes_the_executor():
+    with injecting("eventfd", errno.EMFILE):
+        found = await asyncio.get_running_loop().getaddrinfo("localhost", 80)
+    assert injecting.count and found == socket.getaddrinfo("localhost", 80)
+
+
 def load_contexts(authority_file, leaf_file):
     """As support.certificates does, without its slow import."""
 

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
@@ -141,4 +142,21 @@ epoll_ctl(int set, int operation, int fd, void *event)
         return -1;
     }
     return (int)syscall(SYS_epoll_ctl, set, operation, fd, event);
+}
+
+atomic_int faults_slow_lookups, faults_lookups_may_end;
+
+/* The name "slow" is localhost, once the test allows it. */
+int
+getaddrinfo(const char *host, const char *port, const void *hints, void *found)
+{
+    if (host != NULL && strcmp(host, "slow") == 0) {
+        faults_slow_lookups++;
+        while (!faults_lookups_may_end) {
+            usleep(1000);
+        }
+        host = "localhost";
+    }
+    int (*real)(const char *, const char *, const void *, void *) = dlsym(RTLD_NEXT, "getaddrinfo");
+    return real(host, port, hints, found);
 }

@@ -32,6 +32,9 @@ def shim(tmp_path_factory):
         "interrupted_waits_miss_no_wake_up",
         "watch_that_the_kernel_refuses_is_tried_again",
         "loop_without_a_descriptor_is_refused",
+        "slow_lookup_holds_up_no_other_and_cancelled_ones_never_start",
+        "closing_does_not_wait_for_a_slow_lookup",
+        "lookup_without_a_descriptor_takes_the_executor",
     ],
 )
 def test_scenario(scenario, shim, tls):

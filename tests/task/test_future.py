@@ -236,3 +236,49 @@ async def test_methods_of_the_stock_class_work_on_it(classes):
 def test_classes_are_generic(classes):
     assert classes.Future[int].__origin__ is classes.Future
     assert classes.Task[int].__origin__ is classes.Task
+
+
+async def test_await_gives_each_future_its_own_result(new_future):
+    stops = []
+    for value in range(5):
+        future = new_future()
+        future.set_result([value])
+        assert await future == [value]
+        with pytest.raises(StopIteration) as stop:
+            next(future.__await__())
+        stops.append(stop.value)
+    assert [(stop.value, stop.args) for stop in stops] == [([n], ([n],)) for n in range(5)]
+
+
+async def test_await_does_not_keep_the_result_alive(new_future):
+    future = new_future()
+    future.set_result(asyncio.Event())
+    ref = weakref.ref(await future)
+    del future
+    assert ref() is None
+
+
+@pytest.mark.parametrize("disturbance", ["listing", "debug", "override", "base class"])
+@pytest.mark.parametrize("is_task", [False, True], ids=["future", "task"])
+async def test_callbacks_context_is_a_real_one_wherever_it_shows(disturbance, is_task):
+    loop, owner, seen = asyncio.get_running_loop(), contextvars.ContextVar("owner"), []
+    future = loop.create_task(turns(3)) if is_task else loop.create_future()
+    owner.set("adder")
+    future.add_done_callback(lambda _: seen.append(owner.get()))
+    owner.set("setter")
+    contexts, call_soon = [], loop.call_soon
+
+    def spy(*args, context=None):
+        contexts.append(context)
+        return call_soon(*args, context=context)
+
+    if disturbance == "listing":
+        contexts.append(future._callbacks[0][1])
+    elif disturbance == "override":
+        loop.call_soon = spy
+    loop.set_debug(disturbance == "debug")
+    if not is_task:
+        (asyncio.Future if disturbance == "base class" else type(future)).set_result(future, None)
+    await turns()
+    assert seen == ["adder"]
+    assert all(type(context) is contextvars.Context for context in contexts)

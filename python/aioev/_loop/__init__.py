@@ -10,7 +10,9 @@ from typing import Any, NoReturn, TypeVarTuple
 from .. import _core
 from .._stats import Stats
 from .children import Children
+from .lookup import Lookup
 from .private import StockLoop, base_events, format_helpers
+from .sendfile import Sendfile
 from .servers import Servers
 from .sockets import Sockets
 from .tls import Tls
@@ -52,7 +54,17 @@ def _warn_once_of_stock_tasks() -> None:
 
 
 @_core.adopt_methods
-class Loop(Transports, Tls, Servers, Sockets, Children, _core.LoopCore, asyncio.SelectorEventLoop):
+class Loop(
+    Transports,
+    Tls,
+    Servers,
+    Sockets,
+    Sendfile,
+    Lookup,
+    Children,
+    _core.LoopCore,
+    asyncio.SelectorEventLoop,
+):
     """An asyncio event loop whose scheduling, tasks and transports run in C."""
 
     __module__ = "aioev"
@@ -75,6 +87,8 @@ class Loop(Transports, Tls, Servers, Sockets, Children, _core.LoopCore, asyncio.
             super().close()
         finally:
             self._close_core()
+            if self._lookups is not None:
+                self._lookups.close()
 
     def stats(self) -> Stats:
         """Return a snapshot of the loop's counters. Safe to call from any thread."""

@@ -1,4 +1,4 @@
-"""The sock_*() calls and name lookup."""
+"""The sock_*() calls."""
 
 import socket
 from typing import TYPE_CHECKING, Any
@@ -10,35 +10,15 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
 
-def _is_numeric(host: object, port: object) -> bool:
-    if isinstance(host, bytes):
-        host = host.decode("latin-1")
-    if not isinstance(host, str) or not (port is None or isinstance(port, int) or _is_digits(port)):
-        return False
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        socket.inet_pton(family, host.partition("%")[0] if ":" in host else host)
-    except (OSError, ValueError):
-        return False
-    return True
-
-
-def _is_digits(port: object) -> bool:
-    return isinstance(port, str | bytes) and port.isdigit()
-
-
 def _needs_no_lookup(sock: socket.socket, address: Any) -> bool:
     """Whether asyncio's resolver would leave the address as it is."""
-    return (
-        type(sock) is PlainSocket
-        and type(address) is tuple
-        and len(address) in (2, 4)
-        and type(address[0]) is str
-        and type(address[1]) is int
-        and (":" in address[0]) == (len(address) == 4)
-        and "%" not in address[0]
-        and _is_numeric(address[0], address[1])
-    )
+    if type(sock) is not PlainSocket or type(address) is not tuple or len(address) not in (2, 4):
+        return False
+    try:
+        socket.inet_pton(socket.AF_INET if len(address) == 2 else socket.AF_INET6, address[0])
+    except (OSError, TypeError, ValueError):
+        return False
+    return type(address[1]) is int
 
 
 class Sockets(LoopPart):
@@ -98,19 +78,3 @@ class Sockets(LoopPart):
         connection, address = accepted
         connection.setblocking(False)
         return connection, address
-
-    async def getaddrinfo(
-        self,
-        host: bytes | str | None,
-        port: bytes | str | int | None,
-        *,
-        family: int = 0,
-        type: int = 0,
-        proto: int = 0,
-        flags: int = 0,
-    ) -> Any:
-        if _is_numeric(host, port) and not self.get_debug():
-            return socket.getaddrinfo(host, port, family, type, proto, flags)  # only parses
-        return await super().getaddrinfo(
-            host, port, family=family, type=type, proto=proto, flags=flags
-        )

@@ -1,12 +1,9 @@
 """Where the native socket and pipe transports enter asyncio's set-up code."""
 
 import asyncio
-import os
 import socket
-import stat
 from typing import Any
 
-from .. import _core
 from .._plain_socket import PlainSocket
 from .private import LoopPart, StockLoop
 
@@ -20,12 +17,6 @@ Waiter = asyncio.Future[None] | None
 def is_native(sock: socket.socket) -> bool:
     """Subclasses, mocks and other families keep asyncio's transports, which call their methods."""
     return type(sock) is PlainSocket and _family_of(sock) in _NATIVE_FAMILIES
-
-
-def _is_native_pipe(pipe: Any) -> bool:
-    """Terminals and other devices keep asyncio's transports, as do files, which it refuses."""
-    mode = os.fstat(pipe.fileno()).st_mode
-    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
 
 
 class Transports(LoopPart):
@@ -60,31 +51,13 @@ class Transports(LoopPart):
     def _make_read_pipe_transport(
         self, pipe: Any, protocol: asyncio.BaseProtocol, waiter: Waiter = None, extra: Any = None
     ) -> Any:
-        if extra is None and _is_native_pipe(pipe):
-            return self._open_pipe(pipe, False, protocol, waiter)
+        if extra is None and (native := self._open_pipe(pipe, False, protocol, waiter)):
+            return native
         return StockLoop._make_read_pipe_transport(self, pipe, protocol, waiter, extra)
 
     def _make_write_pipe_transport(
         self, pipe: Any, protocol: asyncio.BaseProtocol, waiter: Waiter = None, extra: Any = None
     ) -> Any:
-        if extra is None and _is_native_pipe(pipe):
-            return self._open_pipe(pipe, True, protocol, waiter)
+        if extra is None and (native := self._open_pipe(pipe, True, protocol, waiter)):
+            return native
         return StockLoop._make_write_pipe_transport(self, pipe, protocol, waiter, extra)
-
-    async def _sendfile_native(
-        self, transport: Any, file: Any, offset: int, count: int | None
-    ) -> Any:
-        if not isinstance(transport, _core.StreamTransport):
-            return await StockLoop._sendfile_native(self, transport, file, offset, count)
-        drained = transport._lend_socket()
-        was_reading = transport.is_reading()
-        try:
-            transport.pause_reading()
-            await drained
-            if (sock := transport._sock) is None:
-                raise ConnectionError("Connection is closed by peer")
-            return await self.sock_sendfile(sock, file, offset, count, fallback=False)
-        finally:
-            transport._reclaim_socket()
-            if was_reading:
-                transport.resume_reading()

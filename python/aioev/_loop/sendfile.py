@@ -1,0 +1,69 @@
+"""sendfile() on a native stream. Unlike asyncio's, it watches the socket only when that is full."""
+
+import asyncio
+import errno
+import os
+import socket
+from typing import Any
+
+from .. import _core
+from .private import LoopPart, StockLoop
+
+_LARGEST_BLOCK = 1 << 30
+
+
+class Sendfile(LoopPart):
+    async def _sendfile_native(
+        self, transport: Any, file: Any, offset: int, count: int | None
+    ) -> Any:
+        if not isinstance(transport, _core.StreamTransport):
+            return await StockLoop._sendfile_native(self, transport, file, offset, count)
+        drained = transport._lend_socket()
+        was_reading = transport.is_reading()
+        try:
+            transport.pause_reading()
+            await drained
+            if (sock := transport._sock) is None:
+                raise ConnectionError("Connection is closed by peer")
+            StockLoop._check_sendfile_params(self, sock, file, offset, count)
+            sent = await self._send_file(sock, file, offset, count)
+        finally:
+            transport._reclaim_socket()
+            if was_reading:
+                transport.resume_reading()
+        await asyncio.sleep(0)  # A run of small files must not starve other work.
+        return sent
+
+    async def _send_file(
+        self, sock: socket.socket, file: Any, offset: int, count: int | None
+    ) -> int:
+        try:
+            source = file.fileno()
+            size = os.fstat(source).st_size
+        except (AttributeError, OSError):
+            raise asyncio.SendfileNotAvailableError("not a regular file") from None
+        if not (count or size):
+            return 0
+        sent = 0
+        try:
+            while True:
+                block = min(count - sent if count else size, _LARGEST_BLOCK)
+                try:
+                    part = os.sendfile(sock.fileno(), source, offset + sent, block)
+                except (BlockingIOError, InterruptedError):
+                    await self._writable(sock)
+                    continue
+                sent += part
+                if part == 0 or sent == count or part == sent == size - offset:
+                    break
+                await self._writable(sock)
+        except OSError as error:
+            if sent == 0:  # The file is probably of a kind that the kernel cannot send.
+                raise asyncio.SendfileNotAvailableError("os.sendfile call failed") from error
+            if error.errno == errno.ENOTCONN:
+                raise ConnectionError("socket is not connected", errno.ENOTCONN) from error
+            raise
+        finally:
+            if size and not getattr(file, "closed", False):
+                os.lseek(source, offset + sent, os.SEEK_SET)
+        return sent
