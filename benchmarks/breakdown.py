@@ -1,7 +1,8 @@
-"""Show where each app's CPU time goes, and count its system calls and allocations per request."""
+"""Show where each app's CPU time goes, and count its calls, wake-ups and allocations per request."""
 
 import argparse
 import asyncio
+import functools
 import importlib
 import os
 import re
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from aioev.cli.errors import RunError, UsageError
@@ -58,9 +60,9 @@ def cpu_shares(row: str, loop: str) -> list[float]:
     return [owners[name] / owners.total() for name in OWNERS]
 
 
-def system_calls(row: str, loop: str) -> float:
+def kernel_events(event: str, row: str, loop: str) -> float:
     command = worker.command(row, loop, "--seconds", 0.5)
-    events, operations = record(command, "-e raw_syscalls:sys_enter -c 1 -m 8M", "time")
+    events, operations = record(command, f"-e {event} -c 1 -m 8M", "time")
     return len(events.splitlines()) / operations
 
 
@@ -89,7 +91,10 @@ def main() -> None:
     for tool in ["perf"] + ["valgrind"] * arguments.allocations:
         if shutil.which(tool) is None:
             raise UsageError(f"{tool} is not installed")
-    counts = {"system calls": system_calls}
+    counts: dict[str, Callable[[str, str], float]] = {
+        "system calls": functools.partial(kernel_events, "raw_syscalls:sys_enter"),
+        "wake-ups": functools.partial(kernel_events, "sched:sched_waking"),
+    }
     if arguments.allocations:
         counts["allocations"] = allocations
     lines = [

@@ -1,4 +1,5 @@
 /* The extension module aioev._core. */
+#include "bindings.h"
 #include "calls.h"
 #include "helpers/shortcut.h"
 #include "io/datagram.h"
@@ -51,6 +52,7 @@ adopt_methods(PyObject *module, PyObject *class)
 static int
 init_tasks(void)
 {
+    bindings_init();
     state.Future = (PyTypeObject *)state.StockFuture;
     state.Task = (PyTypeObject *)state.StockTask;
     if (layout_verify() < 0) {

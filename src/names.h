@@ -53,7 +53,6 @@
     X(enter_task, "_asyncio", "_enter_task")                                                       \
     X(get_running_loop, "_asyncio", "_get_running_loop")                                           \
     X(leave_task, "_asyncio", "_leave_task")                                                       \
-    X(register_task, "_asyncio", "_register_task")                                                 \
     X(set_running_loop, "_asyncio", "_set_running_loop")                                           \
     X(swap_current_task, "_asyncio", "_swap_current_task")                                         \
     X(unregister_task, "_asyncio", "_unregister_task")

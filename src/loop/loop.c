@@ -1,5 +1,6 @@
 #include "loop/loop.h"
 
+#include "bindings.h"
 #include "calls.h"
 
 /* In the order of the OVERRIDES_ bits. */
@@ -75,7 +76,7 @@ loop_raise_closed(void)
 static inline bool
 clock_is_real(void)
 {
-    PyObject *monotonic = PyDict_GetItemWithError(state.time_namespace, STR(monotonic));
+    PyObject *monotonic = binding_value(BINDING_CLOCK);
     return likely(monotonic != NULL && PyCFunction_CheckExact(monotonic));
 }
 

@@ -1,5 +1,6 @@
 #include "task/future.h"
 
+#include "bindings.h"
 #include "calls.h"
 #include "snapshot.h"
 #include "subclass.h"
@@ -242,8 +243,7 @@ static PyObject *
 Loop_create_future(PyObject *self, PyObject *unused)
 {
     Loop *loop = (Loop *)self;
-    if (unlikely(PyDict_GetItemWithError(state.futures_namespace, STR(Future)) !=
-                 state.StockFuture)) {
+    if (unlikely(binding_value(BINDING_FUTURE) != state.StockFuture)) {
         /* asyncio.futures.Future is rebound. */
         return call_inherited(state.BaseEventLoop, STR(create_future), self, NULL, 0, NULL);
     }

@@ -10,6 +10,19 @@ enum { PROBE_TASKS = 3 };
 #define ADDRESS(object, field) #field, (unsigned long long)(uintptr_t)(object)->field
 #define NUMBER(object, field) #field, (int)(object)->field
 
+/* The newest task links to the ring's head, which follows the running task in the thread state. */
+static void
+find_task_ring(Task *newest)
+{
+#if PYTHON_3_14
+    size_t offset = (uintptr_t)newest->link.next - (uintptr_t)PyThreadState_Get();
+    if (offset > layout.running_task_offset && offset < layout.running_task_offset + 64 &&
+        newest->link.next->previous == &newest->link) {
+        layout.task_ring_offset = offset;
+    }
+#endif
+}
+
 /* The fields of an object as the mirror sees them. Pointers are numbers: they may be wrong. */
 static PyObject *
 read_fields(PyObject *unused, PyObject *object)
@@ -26,6 +39,7 @@ read_fields(PyObject *unused, PyObject *object)
     }
     if (Py_IS_TYPE(object, (PyTypeObject *)state.StockTask)) {
         Task *task = (Task *)object;
+        find_task_ring(task);
         return Py_BuildValue(
             "{sKsKsKsKsKsisisi"
 #if PYTHON_3_14
@@ -84,7 +98,7 @@ run_probe(void)
         return -1;
     }
     layout.task_counter = find_task_counter(words, before, count);
-    int matches = found != Py_None;
+    int matches = found != Py_None && (!PYTHON_3_14 || layout.task_ring_offset != 0);
     PyObject *step, *wakeup;
     if (matches && !PyArg_ParseTuple(found, "OO!", &step, &PyCFunction_Type, &wakeup)) {
         matches = -1;

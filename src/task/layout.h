@@ -52,6 +52,11 @@ typedef struct {
     FUTURE_FIELDS
 } Future;
 
+/* From 3.14, each thread's pending tasks form a ring. */
+typedef struct TaskLink {
+    struct TaskLink *next, *previous;
+} TaskLink;
+
 typedef struct {
     FUTURE_FIELDS
 #if PYTHON_3_13
@@ -69,7 +74,7 @@ typedef struct {
     int cancel_requests;
 #endif
 #if PYTHON_3_14
-    void *list_links[2];
+    TaskLink link;
 #endif
 #ifdef Py_GIL_DISABLED
     uintptr_t thread;
@@ -90,7 +95,8 @@ typedef struct {
     PyTypeObject *StockStep;
     PyMethodDef *stock_wakeup; /* of the builtin that a stock task adds as a done callback */
     uint64_t *task_counter;    /* for default names; CPython's own where it can be reached */
-    size_t running_loop_offset, running_task_offset; /* in the thread state, from 3.14 */
+    size_t running_loop_offset, running_task_offset,
+        task_ring_offset; /* in the thread state, from 3.14 */
 } Layout;
 
 extern Layout layout;

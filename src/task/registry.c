@@ -50,7 +50,13 @@ int
 registry_add(Task *task)
 {
     allow_try_incref(task);
-    return discard_result(call_function(state.register_task, (PyObject *)task));
+    TaskLink *head = (TaskLink *)thread_slot(PyThreadState_Get(), layout.task_ring_offset);
+    if (!registry_links_to(task)) {
+        task->link = (TaskLink){head, head->previous};
+        head->previous->next = &task->link;
+        head->previous = &task->link;
+    }
+    return 0;
 }
 
 #else

@@ -52,20 +52,32 @@ registry_leave(PyObject *loop, Task *task)
     return 0;
 }
 
+/* Whether asyncio's ring of tasks still points to it. Its state does not tell. */
+static inline bool
+registry_links_to(Task *task)
+{
+    return task->link.next != NULL;
+}
+
 /* Only pending tasks may be listed. */
 static inline int
 registry_note_done(Future *future)
 {
-    return future->is_task
-               ? discard_result(call_function(state.unregister_task, (PyObject *)future))
-               : 0;
-}
-
-/* Whether asyncio's list of tasks still points to it. Its state does not tell. */
-static inline bool
-registry_links_to(Task *task)
-{
-    return task->list_links[0] != NULL;
+    Task *task = (Task *)future;
+    if (!future->is_task) {
+        return 0;
+    }
+#ifdef Py_GIL_DISABLED
+    if (unlikely(task->thread != _Py_ThreadId())) { /* Its ring is another thread's. */
+        return discard_result(call_function(state.unregister_task, (PyObject *)task));
+    }
+#endif
+    if (registry_links_to(task)) {
+        task->link.previous->next = task->link.next;
+        task->link.next->previous = task->link.previous;
+        task->link = (TaskLink){0};
+    }
+    return 0;
 }
 
 /* For these two, the caller holds the future's critical section. */

@@ -1,5 +1,6 @@
 #include "task/task.h"
 
+#include "bindings.h"
 #include "calls.h"
 #include "loop/recorder.h"
 #include "subclass.h"
@@ -122,8 +123,7 @@ makes_plain_tasks(Loop *loop, Options *options)
 #endif
     loop_overrides(loop); /* for `create_task_is_wrapped` */
     return (loop->task_factory == NULL || options->eager) && loop->open &&
-           !loop->create_task_is_wrapped &&
-           PyDict_GetItemWithError(state.tasks_namespace, STR(Task)) == state.StockTask;
+           !loop->create_task_is_wrapped && binding_value(BINDING_TASK) == state.StockTask;
 }
 
 static PyObject *

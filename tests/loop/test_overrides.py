@@ -1,6 +1,8 @@
 """A fast path must step aside when someone replaces the method that it stands in for."""
 
 import asyncio
+import signal
+import sys
 from contextlib import closing
 from unittest import mock
 
@@ -111,3 +113,20 @@ async def test_loop_takes_attributes():
     loop = asyncio.get_running_loop()
     loop.owner = "a framework"
     assert vars(loop)["owner"] == "a framework"
+
+
+@pytest.mark.aioev_only
+@pytest.mark.skipif(sys.version_info[:2] != (3, 13), reason="only 3.13 gains from it")
+async def test_the_loop_needs_no_dict_for_itself():
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGUSR1, print)
+    await asyncio.to_thread(int)
+    await loop.getaddrinfo("localhost", 80)
+    assert vars(loop) == {}
+
+
+async def test_asyncios_own_attributes_can_be_patched():
+    loop = asyncio.get_running_loop()
+    with mock.patch.object(loop, "slow_callback_duration", 5):
+        assert loop.slow_callback_duration == 5
+    assert loop.slow_callback_duration == 0.1

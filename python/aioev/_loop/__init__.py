@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import selectors
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVarTuple
@@ -11,7 +12,7 @@ from .. import _core
 from .._stats import Stats
 from .children import Children
 from .lookup import Lookup
-from .private import StockLoop, base_events, format_helpers
+from .private import STOCK_ATTRIBUTES, StockLoop, base_events, format_helpers
 from .sendfile import Sendfile
 from .servers import Servers
 from .sockets import Sockets
@@ -68,8 +69,13 @@ class Loop(
     """An asyncio event loop whose scheduling, tasks and transports run in C."""
 
     __module__ = "aioev"
+    if sys.version_info[:2] == (3, 13):
+        # That interpreter calls methods more slowly once the instance has needed its dict.
+        __slots__ = (*STOCK_ATTRIBUTES, "_executor_was_chosen", "_lookup_waiters", "_lookups")
 
     def __init__(self) -> None:
+        self._csock = self._ssock = self._lookups = None
+        self._executor_was_chosen = False
         if not _core.layout_verified:
             _warn_once_of_stock_tasks()
         self._open_core()
@@ -131,8 +137,6 @@ class Loop(
             base_events.logger.warning("Executing %s took %.3f seconds", describe(work), seconds)
 
     # Signals. The core has a waker of its own, so asyncio's socket pair is needed for them alone.
-
-    _csock = _ssock = None
 
     def _make_self_pipe(self) -> None:
         pass

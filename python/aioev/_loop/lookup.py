@@ -27,8 +27,8 @@ _RUN_IN_EXECUTOR = _own_code(StockLoop.run_in_executor, base_events)
 
 class Lookup(LoopPart):
     _executor_shutdown_called: bool
-    _executor_was_chosen = False
-    _lookups: _core.Lookups | None = None
+    _executor_was_chosen: bool
+    _lookups: _core.Lookups | None
     _lookup_waiters: dict[int, asyncio.Future[None]]
 
     def set_default_executor(self, executor: Executor) -> None:
