@@ -25,6 +25,11 @@ TABLE = [
     Group("tasks", "Tasks", "switch spawn future sleep"),
     Group("callbacks", "Callbacks and timers", "call_soon timer_cancel timer_fire threadsafe"),
     Group(
+        "extremes",
+        "One task alone, and floods",
+        "lone_switch served_switch served_spawn call_flood timer_flood cancel_flood thread_flood",
+    ),
+    Group(
         "io", "Network I/O", "echo echo_96k three_parts streams sockets tls tls_streams udp accept"
     ),
     Group(
@@ -59,8 +64,8 @@ TABLE = [
     Group(
         "interfaces",
         "Other interfaces",
-        "to_thread from_thread getaddrinfo connect handshake subprocess pipes sendfile writelines "
-        "add_reader",
+        "to_thread from_thread getaddrinfo parse_address connect handshake subprocess pipes "
+        "sendfile writelines add_reader",
     ),
     Group("lifecycle", "Starting and stopping", "import new_loop"),
     Group("memory", "Memory", "task_memory tcp_memory tls_memory"),

@@ -34,8 +34,16 @@ def cpu_row(name: str, title: str, workload: str, width: int, steps: int, why: s
     return Row(name, title, workload, width, steps, pure_cpu=True, unavailable=why)
 
 
+def served_row(name: str, title: str, work: str) -> Row:
+    return Row(name, title, "tasks:beside_a_server", 1, 10_000, {"work": work}, pure_cpu=True)
+
+
 def network_row(name: str, title: str, workload: str, steps: int, **options: object) -> Row:
     return Row(name, title, workload, CONNECTIONS, steps, options, also=(AIOFASTNET,), timeout=15)
+
+
+def lookup_row(name: str, title: str, host: str) -> Row:
+    return Row(name, title, "interfaces:getaddrinfo", 10, 20, {"host": host})
 
 
 def echo_row(
@@ -143,6 +151,13 @@ TABLE = [
     cpu_row("timer_cancel", "call_later, then cancel", "callbacks:timer_cancel", 1000, 20),
     cpu_row("timer_fire", "call_later that fires", "callbacks:timer_fire", 5000, 4),
     Row("threadsafe", "call_soon_threadsafe from a thread", "callbacks:threadsafe", 100, 100),
+    cpu_row("lone_switch", "Task switch, one task", "tasks:switch", 1, 20_000),
+    served_row("served_switch", "Task switch, one task and an idle server", "switch"),
+    served_row("served_spawn", "Spawn, one task and an idle server", "spawn"),
+    cpu_row("call_flood", "100,000 call_soon at once", "callbacks:call_soon", 100_000, 1),
+    cpu_row("timer_flood", "100,000 timers that fire", "callbacks:timer_fire", 100_000, 1),
+    cpu_row("cancel_flood", "100,000 timers, cancelled", "callbacks:timer_cancel", 100_000, 1),
+    Row("thread_flood", "100,000 calls from a thread", "callbacks:threadsafe", 100_000, 1),
     cpu_row("gather", "gather tree, per node", "helpers:gather", 1555, 4),
     cpu_row("task_group", "TaskGroup tree, per node", "helpers:task_group", 1555, 4),
     cpu_row("wait", "wait, per task", "helpers:wait", 100, 100),
@@ -176,7 +191,8 @@ TABLE = [
     echo_row("conns_10k", "Protocol echo, 10,000 connections", connections=10_000, trips=20_000),
     Row("to_thread", "to_thread", "interfaces:to_thread", 10, 50),
     Row("from_thread", "run_coroutine_threadsafe", "interfaces:from_thread", 10, 50),
-    Row("getaddrinfo", "getaddrinfo of localhost", "interfaces:getaddrinfo", 10, 20),
+    lookup_row("getaddrinfo", "getaddrinfo of localhost", "localhost"),
+    lookup_row("parse_address", "getaddrinfo of 127.0.0.1", "127.0.0.1"),
     network_row("connect", "Outgoing connection", "interfaces:connect", 10),
     echo_row("handshake", "TLS handshake, as server", client="tls-churn", trips=64),
     Row("subprocess", "Run a subprocess", "interfaces:run_subprocess", 4, 4),

@@ -39,16 +39,16 @@ async def from_thread(job: Job) -> None:
         await job.measure(lambda width, steps: loop.run_in_executor(thread, submit, width, steps))
 
 
-@concurrently
-async def getaddrinfo(steps: int) -> int:
+async def getaddrinfo(job: Job, host: str) -> None:
+    async def look_up(steps: int) -> int:
+        done = 0
+        for _ in range(steps):
+            found = await loop.getaddrinfo(host, 80, family=socket.AF_INET, type=socket.SOCK_STREAM)
+            done += found[0][4] == (HOST, 80)
+        return done
+
     loop = asyncio.get_running_loop()
-    done = 0
-    for _ in range(steps):
-        found = await loop.getaddrinfo(
-            "localhost", 80, family=socket.AF_INET, type=socket.SOCK_STREAM
-        )
-        done += found[0][4] == (HOST, 80)
-    return done
+    await concurrently(look_up)(job)
 
 
 async def connect(job: Job) -> None:

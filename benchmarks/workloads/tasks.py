@@ -5,6 +5,7 @@ import contextvars
 from collections.abc import AsyncIterator
 
 from benchmarks.job import Job, concurrently, timed
+from benchmarks.peer import HOST
 
 
 async def one() -> int:
@@ -26,6 +27,13 @@ async def spawn(steps: int) -> int:
     for _ in range(steps):
         done += await create_task(one())
     return done
+
+
+async def beside_a_server(job: Job, work: str) -> None:
+    """A watched socket obliges the loop to look for input between turns."""
+    server = await asyncio.get_running_loop().create_server(asyncio.Protocol, HOST, 0)
+    await {"switch": switch, "spawn": spawn}[work](job)
+    server.close()
 
 
 @concurrently
