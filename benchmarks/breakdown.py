@@ -1,4 +1,4 @@
-"""Show where each app's CPU time goes, and count its calls, wake-ups and allocations per request."""
+"""Show where each app's CPU time goes, and count what it asks of the system per request."""
 
 import argparse
 import asyncio

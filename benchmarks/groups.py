@@ -35,7 +35,8 @@ TABLE = [
     Group(
         "sweep",
         "Message sizes and connection counts",
-        "echo_100b echo_10k streams_60k echo_1m tls_96k tls_1m conns_1 conns_100 conns_1k conns_10k",
+        "echo_100b echo_10k streams_60k echo_1m tls_96k tls_1m "
+        "conns_1 conns_100 conns_1k conns_10k",
     ),
     Group(
         "features",

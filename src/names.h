@@ -87,7 +87,7 @@
     X(set_result) X(throw)                                                                         \
     /* transports and protocols */                                                                 \
     X(_closed) X(_io_refs) X(_attach) X(_detach) X(addr) X(buffer_updated) X(close) X(connection_lost) X(get_extra_info)  \
-    X(connection_made) X(data) X(data_received) X(datagram_received) X(eof_received)               \
+    X(connect) X(getblocking) X(connection_made) X(data) X(data_received) X(datagram_received) X(eof_received)               \
     X(error_received) X(fileno) X(get_buffer) X(high) X(is_closing) X(list_of_data) X(low) X(pause_writing)      \
     X(peername) X(pipe) X(protocol) X(recv) X(recv_into) X(resume_writing) X(send) X(sendto)       \
     X(socket) X(sockname) X(_check_socket)                                                                          \

@@ -8,6 +8,7 @@
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -74,6 +75,13 @@ static inline int
 platform_accept(int fd, struct sockaddr *address, socklen_t *length)
 {
     return accept4(fd, address, length, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
+/* Advances `*position`, and leaves the file's own alone. */
+static inline ssize_t
+platform_send_file(int socket, int file, off_t *position, size_t size)
+{
+    return sendfile(socket, file, position, size);
 }
 
 static inline int

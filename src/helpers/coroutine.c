@@ -3,30 +3,9 @@
 #include "helpers/coroutine.h"
 
 #include "helpers/futures.h"
+#include "helpers/twin.h"
 #include "pool.h"
 #include "task/returning.h"
-
-typedef enum { CREATED, RUNNING, SUSPENDED, CLOSED, DELEGATED } Phase;
-
-enum { NO_FRAME = PYTHON_3_15 ? 5 : 4 };
-
-typedef struct {
-    PyObject_HEAD
-    Shortcut *shortcut;
-    PyObject *args[MAX_ARGUMENTS];
-    PyObject *waiter;
-    uint8_t nargs;
-    bool finalized;
-    bool is_iterator; /* it was returned by __await__() */
-    /* `python -m asyncio ps` reads any task's coroutine as a real one, and gives up on the whole
-     * process if it finds nonsense. This is where a real one says that it has no frame. */
-    int8_t frame_state;
-    Phase phase;
-    PyObject *timer;
-    PyObject *twin; /* asyncio's coroutine: at work if DELEGATED, otherwise only to be looked at */
-    PyObject *stop; /* see returning.h; only if CLOSED */
-    PyObject *weak_references;
-} Coroutine;
 
 PyTypeObject *CoroutineType;
 static Pool spare_coroutines;
@@ -52,58 +31,6 @@ coroutine_new(Shortcut *shortcut, PyObject *const *args, Py_ssize_t nargs)
     self->waiter = self->timer = self->twin = self->stop = self->weak_references = NULL;
     PyObject_GC_Track(self);
     return (PyObject *)self;
-}
-
-/* A coroutine that never started would warn as it goes. Keeps any raised exception. */
-static COLD void
-discard_twin(PyObject *twin)
-{
-    PyObject *raised = PyErr_GetRaisedException();
-    if (discard_result(call_method(STR(close), twin)) < 0) {
-        PyErr_WriteUnraisable(twin);
-    }
-    Py_DECREF(twin);
-    error_restore(raised);
-}
-
-/* Stop working in C: for good, or in favour of `delegate`, which is stolen. */
-static inline void
-retire(Coroutine *self, PyObject *delegate)
-{
-    PyObject *twin = self->twin;
-    self->twin = delegate;
-    self->phase = delegate == NULL ? CLOSED : DELEGATED;
-    for (int i = 0; i < self->nargs; i++) {
-        Py_CLEAR(self->args[i]);
-    }
-    Py_CLEAR(self->waiter);
-    Py_CLEAR(self->timer);
-    if (unlikely(twin != NULL)) {
-        discard_twin(twin);
-    }
-}
-
-static PyObject *
-call_original(Coroutine *self)
-{
-    PyObject *args[MAX_ARGUMENTS];
-    for (int i = 0; i < self->nargs; i++) {
-        args[i] = new_ref_or_none(self->args[i]);
-    }
-    PyObject *twin = PyObject_Vectorcall(self->shortcut->original, args, self->nargs, NULL);
-    for (int i = 0; i < self->nargs; i++) {
-        Py_DECREF(args[i]);
-    }
-    return twin;
-}
-
-static int
-delegate_from_the_top(Coroutine *self)
-{
-    self->phase = RUNNING;
-    PyObject *twin = call_original(self);
-    retire(self, twin);
-    return twin == NULL ? -1 : 0;
 }
 
 static inline PySendResult
@@ -178,7 +105,7 @@ conclude(Coroutine *self, Call *call, Outcome outcome, PyObject **result)
             Py_CLEAR(call->result);
         }
         *result = call->result != NULL ? call->result : Py_NewRef(Py_None);
-        retire(self, NULL);
+        coroutine_retire(self, NULL);
         return PYGEN_RETURN;
     }
     if (outcome == WAITING && (self->waiter == NULL || mark_awaited(self->waiter) == 0)) {
@@ -187,11 +114,11 @@ conclude(Coroutine *self, Call *call, Outcome outcome, PyObject **result)
         return PYGEN_NEXT;
     }
     Py_XDECREF(call->result);
-    if (outcome == DECLINED && delegate_from_the_top(self) == 0) {
+    if (outcome == DECLINED && twin_take_over(self) == 0) {
         return send_to_twin(self, Py_None, result);
     }
     disarm_stop_iteration();
-    retire(self, NULL);
+    coroutine_retire(self, NULL);
     return PYGEN_ERROR;
 }
 
@@ -227,7 +154,7 @@ resume(Coroutine *self, PyObject *error, PyObject **result)
     }
     Outcome outcome = self->shortcut->helper->resume(&call, error);
     if (unlikely(outcome == HANDED_OVER)) {
-        retire(self, call.result);
+        coroutine_retire(self, call.result);
         if (error == NULL) {
             return send_to_twin(self, Py_None, result);
         }
@@ -256,7 +183,7 @@ advance(Coroutine *self, PyObject *value, PyObject **result)
         if (likely(value == Py_None)) {
             return start(self, result);
         }
-        return delegate_from_the_top(self) < 0 ? PYGEN_ERROR : send_to_twin(self, value, result);
+        return twin_take_over(self) < 0 ? PYGEN_ERROR : send_to_twin(self, value, result);
     case SUSPENDED:
         return resume(self, NULL, result);
     case DELEGATED:
@@ -305,13 +232,13 @@ thrown_exception(Coroutine *self, PyObject *const *args, Py_ssize_t nargs)
     if (likely(nargs == 1 && PyExceptionInstance_Check(args[0]))) {
         return Py_NewRef(args[0]);
     }
-    PyObject *twin = call_original(self);
+    PyObject *twin = twin_new(self);
     if (twin != NULL) {
         if (discard_result(call_inherited((PyObject *)&PyCoro_Type, STR(throw), twin, args, nargs,
                                           NULL)) == 0) {
             PyErr_BadInternalCall();
         }
-        discard_twin(twin);
+        twin_discard(twin);
     }
     return PyErr_GetRaisedException();
 }
@@ -328,7 +255,7 @@ Coroutine_throw(Coroutine *self, PyObject *const *args, Py_ssize_t nargs, PyObje
         PySendResult status = resume(self, thrown_exception(self, args, nargs), &result);
         return status == PYGEN_RETURN ? return_from_send(result) : result;
     }
-    if (self->phase == CREATED && delegate_from_the_top(self) < 0) {
+    if (self->phase == CREATED && twin_take_over(self) < 0) {
         return NULL;
     }
     return self->phase == DELEGATED ? call_twin(self, STR(throw), args, nargs) : refuse(self);
@@ -345,7 +272,7 @@ Coroutine_close(Coroutine *self, PyObject *unused)
         return refuse(self);
     }
     if (self->phase == CREATED) {
-        retire(self, NULL);
+        coroutine_retire(self, NULL);
     }
     if (self->phase == CLOSED) {
         return Py_NewRef(Py_None);
@@ -365,104 +292,12 @@ Coroutine_close(Coroutine *self, PyObject *unused)
 }
 LOCKED_METHOD(Coroutine_close)
 
-/* Introspection. A frame exists only in a real coroutine, so the twin answers for it. */
-
-static PyObject *
-get_twin(Coroutine *self)
-{
-    if (self->phase == CREATED && delegate_from_the_top(self) < 0) {
-        return NULL;
-    }
-    if (self->twin != NULL) {
-        return Py_NewRef(self->twin);
-    }
-    const Helper *helper = self->shortcut->helper;
-    PyObject *waiter = Py_XNewRef(self->waiter), *scratch = NULL;
-    PyObject *twin = (waiter != NULL && helper->rehearse != NULL)
-                         ? helper->rehearse(self->shortcut->original, waiter, &scratch)
-                         : call_original(self);
-    Py_XDECREF(scratch);
-    Py_XDECREF(waiter);
-    if (twin != NULL && (self->twin != NULL || self->phase == CLOSED)) {
-        discard_twin(Py_NewRef(twin));
-    } else {
-        self->twin = twin == NULL ? self->twin : Py_NewRef(twin);
-    }
-    return twin;
-}
-
-static PyObject *
-read_attribute(Coroutine *self, const char *name)
-{
-    Phase phase = self->phase;
-    if (phase != DELEGATED) {
-        if (strcmp(name, "cr_running") == 0) {
-            return PyBool_FromLong(phase == RUNNING);
-        }
-        if (strcmp(name, "cr_suspended") == 0) {
-            return PyBool_FromLong(phase == SUSPENDED);
-        }
-        if (strcmp(name, "cr_state") == 0) {
-            static const char *const states[] = {"CORO_CREATED", "CORO_RUNNING", "CORO_SUSPENDED",
-                                                 "CORO_CLOSED"};
-            return PyUnicode_FromString(states[phase]);
-        }
-        if (strcmp(name, "cr_await") == 0 &&
-            (phase != SUSPENDED || self->shortcut->helper->rehearse == NULL)) {
-            PyObject *waiter = new_ref_or_none(phase == SUSPENDED ? self->waiter : NULL);
-            if (waiter != Py_None) {
-                Py_SETREF(waiter, PyObject_GetIter(waiter));
-            }
-            return waiter;
-        }
-    }
-    PyObject *twin = get_twin(self);
-    if (twin != NULL) {
-        Py_SETREF(twin, PyObject_GetAttrString(twin, name));
-    }
-    return twin;
-}
-
-static PyObject *
-get_attribute(PyObject *self, void *name)
-{
-    PyObject *value;
-    WITH_OBJECT_LOCKED(self, value = read_attribute((Coroutine *)self, name));
-    return value;
-}
-
-static int
-set_attribute(PyObject *self, PyObject *value, void *name)
-{
-    PyObject *twin;
-    WITH_OBJECT_LOCKED(self, twin = get_twin((Coroutine *)self));
-    int status = twin == NULL ? -1 : PyObject_SetAttrString(twin, name, value);
-    Py_XDECREF(twin);
-    return status;
-}
-
-static PyObject *
-get_class(PyObject *self, void *unused)
-{
-    return Py_NewRef(&PyCoro_Type);
-}
-
-static PyObject *
-Coroutine_repr(PyObject *self)
-{
-    PyObject *name = get_attribute(self, "__qualname__");
-    if (name != NULL) {
-        Py_SETREF(name, PyUnicode_FromFormat("<coroutine object %S at %p>", name, self));
-    }
-    return name;
-}
-
 static PyObject *
 Coroutine_am_await(PyObject *self)
 {
     Phase phase = ((Coroutine *)self)->phase;
     if (unlikely(phase == SUSPENDED || phase == DELEGATED)) {
-        int suspended = result_is_true(get_attribute(self, "cr_suspended"));
+        int suspended = result_is_true(twin_get_attribute(self, "cr_suspended"));
         if (suspended != 0) {
             return suspended < 0
                        ? NULL
@@ -502,7 +337,7 @@ Coroutine_finalize(Coroutine *self)
     int status = 0;
     self->finalized = true;
     if (self->phase == CREATED) {
-        status = discard_result(call_original(self)); /* which warns that it was never awaited */
+        status = discard_result(twin_new(self)); /* which warns that it was never awaited */
     }
     if (status < 0 || (self->phase != DELEGATED &&
                        discard_result(Coroutine_close_locked((PyObject *)self, NULL)) < 0)) {
@@ -570,26 +405,6 @@ coroutine_init_type(void)
         {"__await__", Coroutine_await, METH_NOARGS | METH_COEXIST, NULL},
         {0},
     };
-#define ATTRIBUTE(name, setter)                                                                    \
-    {                                                                                              \
-        name, get_attribute, setter, NULL, name                                                    \
-    }
-    static PyGetSetDef getsets[] = {
-        {.name = "__class__", .get = get_class},
-        ATTRIBUTE("__name__", set_attribute),
-        ATTRIBUTE("__qualname__", set_attribute),
-        ATTRIBUTE("cr_await", NULL),
-        ATTRIBUTE("cr_code", NULL),
-        ATTRIBUTE("cr_frame", NULL),
-        ATTRIBUTE("cr_origin", NULL),
-        ATTRIBUTE("cr_running", NULL),
-        ATTRIBUTE("cr_suspended", NULL),
-#if PYTHON_3_15
-        ATTRIBUTE("cr_state", NULL),
-#endif
-        {0},
-    };
-#undef ATTRIBUTE
     static PyMemberDef members[] = {
         {"__weaklistoffset__", T_PYSSIZET, offsetof(Coroutine, weak_references), READONLY, NULL},
         {0},
@@ -599,14 +414,14 @@ coroutine_init_type(void)
         {Py_tp_dealloc, Coroutine_dealloc},
         {Py_tp_finalize, Coroutine_finalize},
         {Py_tp_traverse, Coroutine_traverse},
-        {Py_tp_repr, Coroutine_repr},
+        {Py_tp_repr, twin_repr},
         {Py_tp_iter, Coroutine_iter},
         {Py_tp_iternext, Coroutine_next},
         {Py_am_await, Coroutine_am_await},
         {Py_am_send, Coroutine_am_send},
         {Py_tp_methods, methods},
         {Py_tp_members, members},
-        {Py_tp_getset, getsets},
+        {Py_tp_getset, twin_getsets},
         {0},
     };
     PyType_Spec spec = {

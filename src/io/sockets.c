@@ -1,10 +1,15 @@
 #include "io/sockets.h"
 
 #include "calls.h"
+#include "io/address.h"
 #include "io/transport.h"
 #include "io/writing.h"
 #include "loop/watch.h"
 #include "task/future.h"
+
+#include <sys/stat.h>
+
+enum { LARGEST_FILE_BLOCK = 1 << 30 };
 
 static inline bool
 is_plain_socket(Loop *loop, PyObject *socket)
@@ -138,6 +143,93 @@ Loop_attempt_send(Loop *self, PyObject *const *args, Py_ssize_t nargs)
     return rest;
 }
 
+/* Returns how much was sent, or -1. Like asyncio, it takes a file of no size for an empty one. */
+static ssize_t
+send_block(int socket, int file, off_t position, size_t wanted, bool *is_finished)
+{
+    struct stat facts;
+    if (fstat(file, &facts) < 0) {
+        return -1;
+    }
+    *is_finished = true;
+    if (wanted == 0 && facts.st_size == 0) {
+        return 0;
+    }
+    size_t size = wanted == 0 ? LARGEST_FILE_BLOCK : Py_MIN(wanted, LARGEST_FILE_BLOCK);
+    ssize_t sent = platform_send_file(socket, file, &position, size);
+    if (sent < 0 && !errno_means_wait()) {
+        return -1;
+    }
+    *is_finished = sent == 0 || (sent > 0 && ((size_t)sent == wanted || position == facts.st_size));
+    lseek(file, position, SEEK_SET);
+    return Py_MAX(sent, 0);
+}
+
+/* (socket, file's descriptor, position, bytes wanted or 0 for all) -> (bytes sent, is finished) */
+static PyObject *
+Loop_attempt_sendfile(Loop *self, PyObject *args)
+{
+    PyObject *socket;
+    int file;
+    long long position;
+    Py_ssize_t wanted;
+    if (!PyArg_ParseTuple(args, "O!iLn", state.socket, &socket, &file, &position, &wanted)) {
+        return NULL;
+    }
+    int fd = socket_descriptor(socket);
+    bool is_finished;
+    PyThreadState *thread = PyEval_SaveThread(); /* The disk may be slow. */
+    ssize_t sent = send_block(fd, file, position, (size_t)wanted, &is_finished);
+    PyEval_RestoreThread(thread);
+    if (sent < 0) {
+        return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    self->stats.bytes_written += (uint64_t)sent;
+    return Py_BuildValue("nO", sent, is_finished ? Py_True : Py_False);
+}
+
+/* Whether asyncio would only pass `place` to the real connect(), which would not block; or -1. */
+static int
+can_connect_directly(Loop *loop, PyObject *socket, PyObject *place, Address *address)
+{
+    PyTypeObject *raw = (PyTypeObject *)state.raw_socket;
+    /* Sandboxes for tests patch connect() on the class. */
+    if (!is_plain_socket(loop, socket) ||
+        _PyType_Lookup(Py_TYPE(socket), STR(connect)) != _PyType_Lookup(raw, STR(connect))) {
+        return 0;
+    }
+    int blocks = result_is_true(call_method(STR(getblocking), socket));
+    int family = AF_UNIX;
+    if (blocks == 0) {
+        getsockopt(socket_descriptor(socket), SOL_SOCKET, SO_DOMAIN, &family,
+                   &(socklen_t){sizeof family});
+    }
+    return blocks < 0 ? -1
+                      : address_family_is_known(family) && address_parse(family, place, address);
+}
+
+/* Whether the socket has connected at once, or None to leave it to asyncio. */
+static PyObject *
+Loop_attempt_connect(Loop *self, PyObject *const *args, Py_ssize_t nargs)
+{
+    Address address;
+    int can =
+        check_count(nargs, 2) < 0 ? -1 : can_connect_directly(self, args[0], args[1], &address);
+    if (can <= 0) {
+        return none_or_error(can);
+    }
+    PyObject *socket = args[0], *place = args[1];
+    if (PySys_Audit("socket.connect", "OO", socket, place) < 0) {
+        return NULL;
+    }
+    if (connect(socket_descriptor(socket), &address.any, address.length) == 0) {
+        return Py_NewRef(Py_True);
+    }
+    return (errno == EINPROGRESS || errno == EALREADY || errno_means_wait())
+               ? Py_NewRef(Py_False)
+               : PyErr_SetFromErrno(PyExc_OSError);
+}
+
 static int
 run_socket_ready(Loop *loop, PyObject *future, PyObject *unused)
 {
@@ -207,6 +299,8 @@ PyMethodDef sockets_loop_methods[] = {
     {"_attempt_recv", AS_METHOD(Loop_attempt_recv), METH_FASTCALL, NULL},
     {"_attempt_recv_into", AS_METHOD(Loop_attempt_recv_into), METH_FASTCALL, NULL},
     {"_attempt_send", AS_METHOD(Loop_attempt_send), METH_FASTCALL, NULL},
+    {"_attempt_sendfile", AS_METHOD(Loop_attempt_sendfile), METH_VARARGS, NULL},
+    {"_attempt_connect", AS_METHOD(Loop_attempt_connect), METH_FASTCALL, NULL},
     {"_readable", Loop_readable, METH_O, NULL},
     {"_writable", Loop_writable, METH_O, NULL},
     {0},

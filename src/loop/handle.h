@@ -52,3 +52,10 @@ int handle_cancel(Handle *handle);
  * callback, unless it is one that leaves the loop. Returns -1 if one is still raised. */
 int handle_report_failure(Loop *loop, PyObject *callback, PyObject *const *args, Py_ssize_t nargs,
                           PyObject *context);
+
+/* For handle_type.c. */
+PyObject *handle_arguments(Handle *handle); /* a tuple, or None once cancelled */
+void handle_wait_for_callback(Handle *self);
+int handle_traverse(Handle *self, visitproc visit, void *arg);
+int handle_clear(Handle *self);
+void handle_dealloc(Handle *self);

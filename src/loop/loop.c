@@ -321,6 +321,7 @@ static PyGetSetDef loop_getsets[] = {
     {"_thread_id", get_optional, set_thread_id, NULL, FIELD(thread_id)},
     {"_current_handle", get_optional, set_optional, NULL, FIELD(current_handle)},
     {"_task_factory", get_optional, set_optional, NULL, FIELD(task_factory)},
+    {"_outside_wait", get_optional, set_optional, NULL, FIELD(outside_wait)},
     {0},
 };
 
@@ -331,6 +332,7 @@ Loop_traverse(Loop *self, visitproc visit, void *arg)
     Py_VISIT(self->thread_id);
     Py_VISIT(self->current_handle);
     Py_VISIT(self->task_factory);
+    Py_VISIT(self->outside_wait);
     Py_VISIT((PyObject *)self->recorder);
     for (size_t i = 0; i < self->timers.length; i++) {
         Py_VISIT(self->timers.heap[i].handle);
@@ -353,6 +355,7 @@ Loop_clear(Loop *self)
     Py_CLEAR(self->thread_id);
     Py_CLEAR(self->current_handle);
     Py_CLEAR(self->task_factory);
+    Py_CLEAR(self->outside_wait);
     Py_CLEAR(self->recorder);
     return poller_close(self); /* Cannot fail: a thread that polls holds a reference. */
 }

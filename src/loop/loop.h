@@ -54,7 +54,8 @@ struct Loop {
     PyObject *thread_id; /* NULL when not running */
     PyObject *current_handle;
     PyObject *task_factory;
-    char *scratch; /* see io/transport.h */
+    PyObject *outside_wait; /* outside_wait(fd, timeout) waits in place of the poller; or NULL */
+    char *scratch;          /* see io/transport.h */
 };
 
 extern PyMethodDef loop_methods[];

@@ -278,6 +278,19 @@ poller_is_quiet(Loop *loop)
 }
 
 int
+poller_lend(Loop *loop)
+{
+    lock_acquire(&loop->lock);
+    Poller *poller = loop->poller;
+    if (poller != NULL) {
+        poller->needs_waking = true;
+    }
+    int fd = poller == NULL ? -1 : poller->backend;
+    lock_release(&loop->lock);
+    return fd < 0 ? loop_raise_closed() : fd;
+}
+
+int
 poller_poll(Loop *loop, double timeout)
 {
     lock_acquire(&loop->lock);

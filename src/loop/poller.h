@@ -63,6 +63,9 @@ void poller_wake(Loop *loop);
  */
 bool poller_is_quiet(Loop *loop);
 
+/* Just after a poll: a descriptor that turns readable when the next would end its wait. */
+int poller_lend(Loop *loop);
+
 /* Wait up to `timeout` seconds without the GIL, unless work is ready, and queue the watches of
  * ready descriptors in the kernel's order, readers first. */
 int poller_poll(Loop *loop, double timeout);

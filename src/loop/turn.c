@@ -1,7 +1,7 @@
 #include "loop/turn.h"
 
 #include "calls.h"
-#include "loop/recorder.h"
+#include "profiler/recorder.h"
 #include "snapshot.h"
 
 #include <float.h>
@@ -180,13 +180,35 @@ queue_due_timers(Loop *loop)
     return 0;
 }
 
+/* Under gevent, threads are greenlets, which run only while the wait is gevent's own. */
+static COLD int
+wait_outside(Loop *loop, double timeout)
+{
+    size_t queued = loop->ready.length + loop->immediate.length;
+    int fd = poller_poll(loop, 0) < 0 ? -1 : poller_lend(loop);
+    if (fd < 0) {
+        return -1;
+    }
+    size_t now_queued = loop->ready.length + loop->immediate.length;
+    timeout = now_queued > 0 ? 0 : Py_MAX(0, Py_MIN(timeout, POLLER_FOREVER));
+    double start = platform_monotonic();
+    PyObject *wait = new_ref_or_none(loop->outside_wait);
+    int status = discard_result(PyObject_CallFunction(wait, "id", fd, timeout));
+    Py_DECREF(wait);
+    loop->stats.idle_time += platform_monotonic() - start;
+    /* A second poll would queue the same descriptors again. */
+    return (status < 0 || now_queued > queued) ? status : poller_poll(loop, 0);
+}
+
 static int
 poll_and_check_signals(Loop *loop)
 {
     double timeout;
     /* A signal that came during the last turn would not interrupt the wait. */
     if ((loop->ready.length == 0 && PyErr_CheckSignals() < 0) || find_timeout(loop, &timeout) < 0 ||
-        poller_poll(loop, timeout) < 0 || run_internal(loop, &loop->immediate) < 0) {
+        (likely(loop->outside_wait == NULL) ? poller_poll(loop, timeout)
+                                            : wait_outside(loop, timeout)) < 0 ||
+        run_internal(loop, &loop->immediate) < 0) {
         return -1;
     }
     return PyErr_CheckSignals();

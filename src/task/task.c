@@ -2,7 +2,7 @@
 
 #include "bindings.h"
 #include "calls.h"
-#include "loop/recorder.h"
+#include "profiler/recorder.h"
 #include "subclass.h"
 #include "task/await.h"
 #include "task/lifetime.h"

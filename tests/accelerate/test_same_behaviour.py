@@ -15,13 +15,13 @@ from contextlib import closing
 from copy import copy
 
 import pytest
+from support.programs import NEVER, Interpreter
 from support.waiting import run_one_turn
 
 import aioev
 
 PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", "400"))
 TURNS = 25
-NEVER = 10**6
 FACTORIES = {"none": None, "custom": lambda loop, coro, **kw: Subtask(coro, loop=loop, **kw)}
 if sys.version_info >= (3, 12):
     FACTORIES["eager"] = asyncio.eager_task_factory
@@ -81,7 +81,8 @@ def state_of(helper):
     return [describe(getattr(helper, name, "missing")) for name in Machine.FIELDS[type(helper)]]
 
 
-class Machine:
+class Machine(Interpreter):
+    describe = staticmethod(describe)
     FIELDS = {  # noqa: RUF012
         asyncio.Queue: ["_queue", "_getters", "_putters", "_unfinished_tasks", "_finished"],
         asyncio.Lock: ["_locked", "_waiters", "_loop"],
@@ -93,9 +94,8 @@ class Machine:
     }
 
     def __init__(self, loop, with_dicts):
-        self.loop, self.log, self.tasks, self.groups, self.gathers = loop, [], [], [], []
-        self.queue, self.event = asyncio.Queue(2), asyncio.Event()
-        self.mutex, self.permits = asyncio.Lock(), asyncio.Semaphore(2)
+        super().__init__(loop, queue_size=2)
+        self.groups, self.gathers = [], []
         self.reader = asyncio.StreamReader(limit=6, loop=loop)
         self.reader.set_transport(self)
         self.helpers = [self.queue, self.event, self.mutex, self.permits, self.reader]
@@ -104,7 +104,6 @@ class Machine:
             vars(helper)["label"] = "harmless"
 
     def run(self, program):
-        self.loop.set_exception_handler(self.note_error)
         for body in program:
             self.loop.create_task(self.actor([("catch", [step], []) for step in body]))
         for turn in itertools.count():
@@ -115,9 +114,8 @@ class Machine:
             for task in self.tasks if turn >= TURNS else []:
                 task.cancel("the end")
 
-    def note_error(self, _loop, context):
-        if "handle" in context:  # the other reports come whenever the collector runs
-            self.log.append(("error", describe(context["exception"])))
+    def note(self, task, step, result):
+        self.log.append((step, self.tasks.index(task), task.cancelling(), describe(result)))
 
     def pause_reading(self):
         self.log.append("paused")
@@ -130,24 +128,6 @@ class Machine:
         await self.perform(body)
         return next(self.numbers)
 
-    async def perform(self, body):
-        me = asyncio.current_task()
-        for name, *args in body:
-            try:
-                result = getattr(self, name)(*args)
-                if asyncio.iscoroutine(result):
-                    result = await result
-            except (Exception, asyncio.CancelledError) as error:
-                self.log.append((name, self.tasks.index(me), me.cancelling(), describe(error)))
-                raise
-            self.log.append((name, self.tasks.index(me), me.cancelling(), describe(result)))
-
-    async def catch(self, body, _):
-        try:
-            await self.perform(body)
-        except (Exception, asyncio.CancelledError) as error:
-            return error
-
     def pause(self, number):
         return asyncio.sleep(0, number)
 
@@ -158,13 +138,13 @@ class Machine:
         raise KeyError(number)
 
     def cancel(self, number):
-        return self.tasks[number % len(self.tasks)].cancel(number)
+        return self.target(number).cancel(number)
 
     def uncancel(self, number):
-        return self.tasks[number % len(self.tasks)].uncancel()
+        return self.target(number).uncancel()
 
     def interrupt(self, number):
-        waiter = self.tasks[number % len(self.tasks)]._fut_waiter
+        waiter = self.target(number)._fut_waiter
         if waiter and not waiter.done() and not isinstance(waiter, asyncio.Task):
             waiter.set_exception(OSError(number))
 
@@ -187,18 +167,8 @@ class Machine:
         if number < 2 and sys.version_info >= (3, 13):
             self.queue.shutdown(immediate=number)
 
-    async def lock(self, body, _):
-        async with self.mutex as nothing:
-            await self.perform(body)
-        return nothing
-
     def release(self, number):
         return self.mutex.release() if number < 4 else self.mutex.acquire()
-
-    async def semaphore(self, body, _):
-        async with self.permits as nothing:
-            await self.perform(body)
-        return nothing
 
     def add_permit(self, number):
         return self.permits.release() if number < 6 else self.permits.acquire()
@@ -223,9 +193,6 @@ class Machine:
             await self.perform(before)
             limit.reschedule(0)
             await self.timeout(after, [], 0 if before else None)
-
-    def wait_for(self, body, _):
-        return asyncio.wait_for(self.loop.create_task(self.actor(body)), NEVER)
 
     async def group(self, child, own):
         async with asyncio.TaskGroup() as group:

@@ -2,6 +2,8 @@ import asyncio
 import errno
 import socket
 import ssl
+import sys
+from unittest import mock
 
 import pytest
 from support.protocols import Recorder, assert_same, attach, noise
@@ -290,3 +292,36 @@ async def test_socket_passes_from_sock_calls_to_a_reader_and_a_transport(until):
     assert await read == b"b"
     protocol = await attach(Recorder(), near)
     await until(lambda: protocol.data == b"c")
+
+
+async def test_connect_honours_a_patch_and_an_audit_hook():
+    def refuse(event, args):
+        if event == "socket.connect":
+            raise PermissionError(args[1])
+
+    loop = asyncio.get_running_loop()
+    with socket.create_server(("127.0.0.1", 0)) as server, non_blocking(socket.socket()) as client:
+        address = server.getsockname()
+        patch = mock.patch.object(socket.socket, "connect", side_effect=KeyError)
+        with patch, pytest.raises(KeyError):
+            await loop.sock_connect(client, address)
+        sys.addaudithook(refuse)
+        with pytest.raises(PermissionError) as refusal:
+            await loop.sock_connect(client, address)
+        assert refusal.value.args == (address,)
+
+
+async def test_connect_with_other_sockets_and_addresses():
+    loop = asyncio.get_running_loop()
+    with socket.create_server(("::1", 0), family=socket.AF_INET6) as server:
+        address = server.getsockname()
+        for blocking, place in [(False, address), (False, address[:2]), (True, address)]:
+            with socket.socket(socket.AF_INET6) as client:
+                client.setblocking(blocking)
+                await loop.sock_connect(client, place)
+                assert client.getpeername() == address
+        with non_blocking(socket.socket()) as client, pytest.raises(socket.gaierror):
+            await loop.sock_connect(client, address[:2])
+    with non_blocking(socket.socket(type=socket.SOCK_DGRAM)) as client:
+        await loop.sock_connect(client, ("127.0.0.1", 9))
+        assert client.getpeername() == ("127.0.0.1", 9)

@@ -13,6 +13,7 @@ from contextlib import closing
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from support.programs import Interpreter
 from support.waiting import run_one_turn
 
 TURNS = 40
@@ -43,19 +44,16 @@ STEPS = st.recursive(SIMPLE_STEPS, steps_around, max_leaves=8)
 PROGRAMS = st.lists(st.lists(STEPS, min_size=2, max_size=6), min_size=2, max_size=5)
 
 
-class Machine:
+class Machine(Interpreter):
     """Runs a program, with a method for each kind of step, and logs what happens."""
 
     def __init__(self, loop):
-        self.loop, self.log, self.tasks = loop, [], []
+        super().__init__(loop, queue_size=1)
         self.futures = [loop.create_future(), loop.create_future(), asyncio.Future(loop=loop)]
-        self.queue, self.event = asyncio.Queue(1), asyncio.Event()
-        self.mutex, self.permits = asyncio.Lock(), asyncio.Semaphore(2)
         self.past_deadlines = itertools.count(-(10**6))
         self.names = itertools.count()
 
     def run(self, program):
-        self.loop.set_exception_handler(self.note_error)
         for body in program:
             self.adopt(self.loop.create_task(self.actor(body)))
         for turn in itertools.count():
@@ -67,9 +65,8 @@ class Machine:
                 for task in self.tasks:
                     task.cancel("the end")
 
-    def note_error(self, _loop, context):
-        if "handle" in context:  # the other reports come whenever the collector runs
-            self.log.append(("error", describe(context["exception"])))
+    def describe(self, error):
+        return describe(error)
 
     def adopt(self, task):
         if task not in self.tasks:
@@ -78,34 +75,13 @@ class Machine:
             task.add_done_callback(lambda _: self.log.append(("done", number, outcome(task))))
         return task
 
-    def target(self, number):
-        return self.tasks[number % len(self.tasks)]
-
     async def actor(self, body):
         self.adopt(asyncio.current_task())
         await self.perform(body)
         return next(self.names)
 
-    async def perform(self, body):
-        me = asyncio.current_task()
-        for name, *args in body:
-            try:
-                result = getattr(self, name)(*args)
-                if asyncio.iscoroutine(result):
-                    result = await result
-            except (Exception, asyncio.CancelledError) as error:
-                self.note(me, name, describe(error))
-                raise
-            self.note(me, name, result)
-
     def note(self, task, step, result):
         self.log.append((step, self.tasks.index(task), task.cancelling(), label.get(), result))
-
-    async def catch(self, body):
-        try:
-            await self.perform(body)
-        except (Exception, asyncio.CancelledError) as error:
-            return describe(error)
 
     async def pause(self):
         await asyncio.sleep(0)
@@ -174,9 +150,6 @@ class Machine:
         async with asyncio.timeout(0):
             await self.perform(body)
 
-    async def wait_for(self, body):
-        return await asyncio.wait_for(self.loop.create_task(self.actor(body)), 10**6)
-
     async def gather(self, *bodies):
         return await asyncio.gather(*map(self.actor, bodies))
 
@@ -195,14 +168,6 @@ class Machine:
 
     async def get(self):
         return await self.queue.get()
-
-    async def lock(self, body):
-        async with self.mutex:
-            await self.perform(body)
-
-    async def semaphore(self, body):
-        async with self.permits:
-            await self.perform(body)
 
     def set_event(self):
         self.event.set()

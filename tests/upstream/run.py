@@ -22,6 +22,7 @@ class Project:
     arguments: list[str]
     download: Callable = sources.download_sdist
     settings: str = "pyproject.toml"
+    unfit_loops: tuple[str, ...] = ()
 
 
 PROJECTS = {
@@ -49,7 +50,10 @@ PROJECTS = {
         ["anyio", "pytest_mock"], ["-m=not network", "-k=not uvloop and not trio", "tests"]
     ),
     # Its sdist leaves out the asyncio tests; Debian's source package has them.
-    "websockets": Project([], ["--ignore=tests/sync", "tests"], sources.download_from_debian),
+    # They crash uvloop again and again.
+    "websockets": Project(
+        [], ["--ignore=tests/sync", "tests"], sources.download_from_debian, unfit_loops=("uvloop",)
+    ),
     # Its tests fail on any log record, and its own runner silences the access log.
     "tornado": Project([], ["--log-disable=tornado.access", "tornado/test"]),
 }
@@ -109,10 +113,11 @@ def main():
     parser = comparison.argument_parser(__doc__, default_loops=["asyncio", "uvloop", "aioev"])
     parser.add_argument("--projects", nargs="+", choices=PROJECTS, default=PROJECTS)
     options = parser.parse_args()
-    verdicts = [
-        comparison.compare(UpstreamSuite(project, options), options, HERE / "expected.toml")
-        for project in options.projects
-    ]
+    loops, verdicts = options.loops, []
+    for name in options.projects:
+        options.loops = [loop for loop in loops if loop not in PROJECTS[name].unfit_loops]
+        suite = UpstreamSuite(name, options)
+        verdicts.append(comparison.compare(suite, options, HERE / "expected.toml"))
     return 0 if all(verdicts) else 1
 
 

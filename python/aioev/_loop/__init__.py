@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import select
 import selectors
 import sys
 import warnings
@@ -44,6 +45,10 @@ class _SelectorStandIn:
         )
 
 
+def _wait_for_greenlets(fd: int, timeout: float) -> None:
+    select.select([fd], [], [], timeout)
+
+
 @functools.cache
 def _warn_once_of_stock_tasks() -> None:
     warnings.warn(
@@ -82,6 +87,8 @@ class Loop(
         StockLoop.__init__(self, _SelectorStandIn(self._watched_events))
         # The queue is in C. Code that would append to it must fail, not be ignored.
         del self._ready
+        if getattr(select.select, "__module__", None) == "gevent.select":
+            self._outside_wait = _wait_for_greenlets
 
     def close(self) -> None:
         if self.is_running():

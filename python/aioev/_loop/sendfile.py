@@ -2,14 +2,12 @@
 
 import asyncio
 import errno
-import os
 import socket
+import sys
 from typing import Any
 
 from .. import _core
 from .private import LoopPart, StockLoop
-
-_LARGEST_BLOCK = 1 << 30
 
 
 class Sendfile(LoopPart):
@@ -39,31 +37,20 @@ class Sendfile(LoopPart):
     ) -> int:
         try:
             source = file.fileno()
-            size = os.fstat(source).st_size
         except (AttributeError, OSError):
             raise asyncio.SendfileNotAvailableError("not a regular file") from None
-        if not (count or size):
-            return 0
         sent = 0
-        try:
-            while True:
-                block = min(count - sent if count else size, _LARGEST_BLOCK)
-                try:
-                    part = os.sendfile(sock.fileno(), source, offset + sent, block)
-                except (BlockingIOError, InterruptedError):
-                    await self._writable(sock)
-                    continue
-                sent += part
-                if part == 0 or sent == count or part == sent == size - offset:
-                    break
-                await self._writable(sock)
-        except OSError as error:
-            if sent == 0:  # The file is probably of a kind that the kernel cannot send.
-                raise asyncio.SendfileNotAvailableError("os.sendfile call failed") from error
-            if error.errno == errno.ENOTCONN:
-                raise ConnectionError("socket is not connected", errno.ENOTCONN) from error
-            raise
-        finally:
-            if size and not getattr(file, "closed", False):
-                os.lseek(source, offset + sent, os.SEEK_SET)
-        return sent
+        while True:
+            wanted = min(count - sent, sys.maxsize) if count else 0
+            try:
+                part, is_finished = self._attempt_sendfile(sock, source, offset + sent, wanted)
+            except OSError as error:
+                if sent == 0:  # The file is probably of a kind that the kernel cannot send.
+                    raise asyncio.SendfileNotAvailableError("os.sendfile call failed") from error
+                if error.errno == errno.ENOTCONN:
+                    raise ConnectionError("socket is not connected", errno.ENOTCONN) from error
+                raise
+            sent += part
+            if is_finished:
+                return sent
+            await self._writable(sock)

@@ -3,22 +3,10 @@
 import socket
 from typing import TYPE_CHECKING, Any
 
-from .._plain_socket import PlainSocket
 from .private import LoopPart, base_events
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
-
-
-def _needs_no_lookup(sock: socket.socket, address: Any) -> bool:
-    """Whether asyncio's resolver would leave the address as it is."""
-    if type(sock) is not PlainSocket or type(address) is not tuple or len(address) not in (2, 4):
-        return False
-    try:
-        socket.inet_pton(socket.AF_INET if len(address) == 2 else socket.AF_INET6, address[0])
-    except (OSError, TypeError, ValueError):
-        return False
-    return type(address[1]) is int
 
 
 class Sockets(LoopPart):
@@ -62,12 +50,11 @@ class Sockets(LoopPart):
         return count
 
     async def sock_connect(self, sock: socket.socket, address: Any) -> None:
-        if self.get_debug() or not _needs_no_lookup(sock, address):
+        connected = self._attempt_connect(sock, address)
+        if connected is None:
             return await super().sock_connect(sock, address)
-        try:
-            return sock.connect(address)
-        except (BlockingIOError, InterruptedError):
-            pass
+        if connected:
+            return None
         await self._writable(sock)
         if error := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(error, f"Connect call failed {address}")

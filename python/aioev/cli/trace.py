@@ -9,7 +9,7 @@ from .findings import Findings
 from .outputs import writing
 from .records import Place, Record
 
-EVENT = struct.Struct("ddfI")  # Event in src/loop/recorder.c.
+EVENT = struct.Struct("ddfI")  # Event in src/profiler/records.h.
 
 
 def write_trace(path: Path, findings: Findings) -> None:

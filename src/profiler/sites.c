@@ -1,4 +1,4 @@
-#include "loop/sites.h"
+#include "profiler/sites.h"
 
 #include "calls.h"
 #include "io/transport.h"
