@@ -65,6 +65,14 @@ line_pop(Line *line)
 }
 
 static void
+line_release(Line *line)
+{
+    while (line->length > 0) {
+        lookup_release(line_pop(line));
+    }
+}
+
+static void
 unlock_and_release(Resolver *self)
 {
     bool is_last = --self->owners == 0;
@@ -72,9 +80,8 @@ unlock_and_release(Resolver *self)
     if (!is_last) {
         return;
     }
-    for (Lookup *left; (left = line_pop(&self->waiting)) || (left = line_pop(&self->finished));) {
-        lookup_release(left);
-    }
+    line_release(&self->waiting);
+    line_release(&self->finished);
     pthread_cond_destroy(&self->has_work);
     pthread_mutex_destroy(&self->mutex);
     free(self);

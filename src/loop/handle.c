@@ -105,7 +105,8 @@ handle_new(PyTypeObject *type, Loop *loop, PyObject *callback, PyObject *const *
            Py_ssize_t nargs, PyObject *context)
 {
     Handle *self = type == state.TimerHandle ? NULL : take_back_newest(type, loop);
-    if (self == NULL && (self = allocate(type, loop)) == NULL) {
+    self = self != NULL ? self : allocate(type, loop);
+    if (self == NULL) {
         return NULL;
     }
     self->callback = Py_NewRef(callback);

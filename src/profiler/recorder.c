@@ -106,10 +106,11 @@ enter(Recorder *self, Loop *loop, Work work, double ready_at, double now)
 void
 recorder_leave(Recorder *self, int depth, uint32_t site_afterwards, double now)
 {
-    if (likely(depth < self->depth)) {
-        Work *work = &self->running[depth].work;
-        work->site = sites_better(self->sites, work->site, site_afterwards);
+    if (unlikely(depth >= MAX_NESTING || depth >= self->depth)) {
+        return;
     }
+    Work *work = &self->running[depth].work;
+    work->site = sites_better(self->sites, work->site, site_afterwards);
     while (self->depth > depth) {
         end_step(self, now);
     }

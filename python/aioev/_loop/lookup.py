@@ -3,7 +3,6 @@
 import _socket
 import asyncio
 import socket
-from concurrent.futures import Executor
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -31,7 +30,7 @@ class Lookup(LoopPart):
     _lookups: _core.Lookups | None
     _lookup_waiters: dict[int, asyncio.Future[None]]
 
-    def set_default_executor(self, executor: Executor) -> None:
+    def set_default_executor(self, executor: Any) -> None:
         super().set_default_executor(executor)
         self._executor_was_chosen = True
 
