@@ -1,5 +1,6 @@
 """Builds the extension. Everything else is in pyproject.toml."""
 
+import os
 import sys
 import sysconfig
 from pathlib import Path
@@ -20,7 +21,7 @@ class BuildExtension(build_ext):
     def build_extensions(self) -> None:
         self.require_libev()
         # Inlining across files makes task work about 7% faster.
-        if self.builds("int works;", "-flto=auto"):
+        if "-fno-lto" not in os.getenv("CFLAGS", "") and self.builds("int works;", "-flto=auto"):
             for extension in self.extensions:
                 extension.extra_compile_args.append("-flto=auto")
                 extension.extra_link_args.append("-flto=auto")

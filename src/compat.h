@@ -82,6 +82,15 @@ typedef char Lock;
 #define try_incref(object) (Py_REFCNT(object) > 0 && Py_NewRef(object) != NULL)
 #endif
 
+/* For a type that lives as long as the process. Without the GIL, every loop that frees one of its
+ * instances would contend for its count. */
+#ifdef Py_GIL_DISABLED
+PyAPI_FUNC(void) _Py_SetImmortal(PyObject *object); // NOLINT(bugprone-reserved-identifier)
+#define stop_counting_references(type) _Py_SetImmortal((PyObject *)(type))
+#else
+#define stop_counting_references(type) ((void)(type))
+#endif
+
 /* Evaluate `statement` inside the object's critical section, which costs nothing under the GIL. */
 #define WITH_OBJECT_LOCKED(object, statement)                                                      \
     do {                                                                                           \

@@ -24,16 +24,6 @@ pool_take(Pool *pool, PyTypeObject *type)
                                                 : NULL;
 }
 
-/* Drop an instance's reference to one of our types, which are never freed. Without the GIL, that
- * would only make the loops contend for its count. */
-static inline void
-release_own_type(PyTypeObject *type)
-{
-#ifndef Py_GIL_DISABLED
-    Py_DECREF(type);
-#endif
-}
-
 /* The end of a tp_dealloc, for an untracked object whose finalizer has not run. */
 static inline void
 pool_free(Pool *pool, void *object)
@@ -44,5 +34,5 @@ pool_free(Pool *pool, void *object)
     } else {
         PyObject_GC_Del(object);
     }
-    release_own_type(type);
+    Py_DECREF(type);
 }

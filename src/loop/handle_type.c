@@ -120,7 +120,11 @@ create_type(const char *name, PyObject *base, PyGetSetDef *getsets)
         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
         .slots = slots,
     };
-    return subclass_create(&spec, base, HANDLE_BASE_SLOTS);
+    PyTypeObject *type = subclass_create(&spec, base, HANDLE_BASE_SLOTS);
+    if (type != NULL) {
+        stop_counting_references(type);
+    }
+    return type;
 }
 
 int

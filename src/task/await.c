@@ -154,5 +154,9 @@ await_init_type(void)
         .slots = slots,
     };
     FutureIterType = (PyTypeObject *)PyType_FromSpec(&spec);
-    return FutureIterType == NULL ? -1 : 0;
+    if (FutureIterType == NULL) {
+        return -1;
+    }
+    stop_counting_references(FutureIterType);
+    return 0;
 }

@@ -450,6 +450,7 @@ future_init_type(void)
     if (layout.Future == NULL) {
         return -1;
     }
+    stop_counting_references(layout.Future);
     state.Future = layout.Future;
     return subclass_add_methods(layout.Future, future_shared_methods);
 }

@@ -87,9 +87,8 @@ future_dealloc(PyObject *self)
     PyObject_GC_UnTrack(self);
     Py_TRASHCAN_BEGIN(self, future_dealloc);
     clear_weak_references(self);
-    bool is_exact = type == layout.Future || type == layout.Task;
-    if (likely(POOL_CAPACITY > 0 && is_exact && !has_attributes(future) &&
-               !PyObject_GC_IsFinalized(self))) {
+    if (likely(POOL_CAPACITY > 0 && (type == layout.Future || type == layout.Task) &&
+               !has_attributes(future) && !PyObject_GC_IsFinalized(self))) {
         blank_future(future);
         if (is_task) {
             blank_task((Task *)self);
@@ -98,11 +97,7 @@ future_dealloc(PyObject *self)
     } else {
         (is_task ? layout.StockTask : layout.StockFuture)->tp_clear(self);
         type->tp_free(self);
-        if (is_exact) {
-            release_own_type(type);
-        } else {
-            Py_DECREF(type);
-        }
+        Py_DECREF(type);
     }
     Py_TRASHCAN_END;
 }

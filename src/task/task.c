@@ -219,6 +219,7 @@ task_init_type(void)
     if (layout.Task == NULL) {
         return -1;
     }
+    stop_counting_references(layout.Task);
     state.Task = layout.Task;
     return subclass_add_methods(layout.Task, future_shared_methods);
 }

@@ -249,6 +249,24 @@ async def files(loop, tls):
     near.transport.close()
 
 
+async def lookups(loop, tls):
+    async def look_up():
+        other = asyncio.get_running_loop()
+        cancelled = other.create_task(other.getaddrinfo("localhost", 80))
+        await turns(1)
+        cancelled.cancel()
+        for host in ("localhost", "127.0.0.1"):
+            await other.getaddrinfo(host, 80)
+            with pytest.raises(socket.gaierror):
+                await other.getaddrinfo(host, 80, family=socket.AF_UNIX)
+
+    def in_a_loop_without_a_chosen_executor():
+        with asyncio.Runner(loop_factory=type(loop)) as runner:
+            runner.run(look_up())
+
+    await asyncio.to_thread(in_a_loop_without_a_chosen_executor)
+
+
 async def children(loop, tls):
     child = await asyncio.create_subprocess_exec(
         "cat", stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -269,7 +287,7 @@ async def unclosed_loops(loop, tls):
 
 
 WORK = [callbacks, watchers, futures, tasks, asyncio_helpers, failed_handshakes, servers, datagrams]
-WORK += [socket_calls, files, children, unclosed_loops, *map(connections, KINDS)]
+WORK += [socket_calls, files, lookups, children, unclosed_loops, *map(connections, KINDS)]
 
 
 async def assert_flat(work, tls):
