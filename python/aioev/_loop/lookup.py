@@ -45,7 +45,8 @@ class Lookup(LoopPart):
         flags: int = 0,
     ) -> Any:
         if (
-            _code_of(base_events.socket.getaddrinfo) is _GETADDRINFO
+            base_events.socket is socket
+            and _code_of(socket.getaddrinfo) is _GETADDRINFO
             and _socket.getaddrinfo.__class__ is BuiltinFunctionType
             and not self.get_debug()
         ):
