@@ -8,6 +8,7 @@
     X(CancelledError, "asyncio", "CancelledError")                                                 \
     X(DatagramTransport, "asyncio", "DatagramTransport")                                           \
     X(FlowControlMixin, "asyncio.transports", "_FlowControlMixin")                                 \
+    X(GatheringFuture, "asyncio.tasks", "_GatheringFuture")                                        \
     X(InvalidStateError, "asyncio", "InvalidStateError")                                           \
     X(ReadTransport, "asyncio", "ReadTransport")                                                   \
     X(SelectorEventLoop, "asyncio", "SelectorEventLoop")                                           \

@@ -207,7 +207,7 @@ watch(Gatherer *self, Call *call, PyObject *child, PyObject **done)
 static PyObject *
 make_outer(Loop *loop, PyObject *children)
 {
-    PyTypeObject *class = (PyTypeObject *)borrowed.GatheringFuture;
+    PyTypeObject *class = (PyTypeObject *)state.GatheringFuture;
     if (unlikely(!layout.verified || !loop_is_plain(loop) || !PyType_Check(class) ||
                  class->tp_base != layout.StockFuture)) {
         PyObject *args[] = {children, (PyObject *)loop};
@@ -258,7 +258,7 @@ gather_start(Call *call)
         flag = call->args[call->nargs];
     }
     bool is_rebound =
-        PyDict_GetItem(state.tasks_namespace, NAME(_GatheringFuture)) != borrowed.GatheringFuture;
+        PyDict_GetItem(state.tasks_namespace, NAME(_GatheringFuture)) != state.GatheringFuture;
     int usual = ((flag == Py_True || flag == Py_False) && !is_rebound) ? are_usual(call) : 0;
     if (usual <= 0) {
         return usual < 0 ? FAILED : DECLINED;

@@ -6,7 +6,6 @@
 /* X(field, path): looked up by the first accelerate(). */
 #define HELPER_OBJECTS(X)                                                                          \
     X(Event, "asyncio.locks:Event")                                                                \
-    X(GatheringFuture, "asyncio.tasks:_GatheringFuture")                                           \
     X(Lock, "asyncio.locks:Lock")                                                                  \
     X(Queue, "asyncio.queues:Queue")                                                               \
     X(Semaphore, "asyncio.locks:Semaphore")                                                        \

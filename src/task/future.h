@@ -10,13 +10,14 @@ extern PyMethodDef future_loop_methods[];
 
 int future_init_type(void);
 
-/* A Future or Task whose methods are known: exactly aioev's or CPython's, and no subclass. */
+/* A Future or Task whose methods are known: exactly aioev's or CPython's, or gather()'s. */
 static inline bool
 future_is_exact(PyObject *object)
 {
     PyTypeObject *type = Py_TYPE(object);
     return type == layout.Future || type == layout.Task || type == layout.StockTask ||
-           type == layout.StockFuture;
+           type == layout.StockFuture ||
+           (type == layout.Gathering && type->tp_version_tag == layout.gathering_version);
 }
 
 /* `loop.create_future()`, overridden or not. */

@@ -159,6 +159,21 @@ find_thread_slots(void)
 }
 #endif
 
+static void
+find_gathering_future(void)
+{
+    PyTypeObject *type = (PyTypeObject *)state.GatheringFuture;
+    PyObject *names[] = {STR(add_done_callback), STR(result), STR(exception), STR(get_loop)};
+    bool is_plain = PyType_Check(type) && type->tp_base == layout.StockFuture;
+    for (size_t i = 0; is_plain && i < sizeof names / sizeof *names; i++) {
+        is_plain = _PyType_Lookup(type, names[i]) == _PyType_Lookup(layout.StockFuture, names[i]);
+    }
+    if (is_plain && type->tp_version_tag != 0) {
+        layout.Gathering = type;
+        layout.gathering_version = type->tp_version_tag;
+    }
+}
+
 int
 layout_verify(void)
 {
@@ -176,6 +191,7 @@ layout_verify(void)
         layout.verified = true;
         layout.StockFuture = future;
         layout.StockTask = task;
+        find_gathering_future();
     }
     return Py_MIN(matches, 0);
 }

@@ -92,6 +92,8 @@ typedef struct {
     bool verified; /* If not, the rest is NULL and nothing may use the structs above. */
     PyTypeObject *StockFuture, *StockTask;
     PyTypeObject *Future, *Task; /* ours; set by those who create them */
+    PyTypeObject *Gathering;     /* NULL if it overrides more than cancel() */
+    unsigned gathering_version;
     PyTypeObject *StockStep;
     PyMethodDef *stock_wakeup; /* of the builtin that a stock task adds as a done callback */
     uint64_t *task_counter;    /* for default names; CPython's own where it can be reached */

@@ -261,3 +261,14 @@ async def test_cancel_replaced_on_one_future_is_honoured(new_task):
     future.set_result(None)
     await asyncio.wait([task])
     assert task.cancelled()
+
+
+async def test_patch_on_the_class_of_gathers_future_is_honoured():
+    gathering, calls = asyncio.gather(asyncio.sleep(0, 1)), []
+
+    def add_done_callback(self, callback, *, context):
+        calls.append(self)
+        asyncio.Future.add_done_callback(self, callback, context=context)
+
+    type(gathering).add_done_callback = add_done_callback
+    assert (await gathering, calls) == ([1], [gathering])
