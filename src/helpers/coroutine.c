@@ -210,7 +210,7 @@ Coroutine_next(PyObject *self)
         return result;
     }
     /* The only reference is that of an `await` expression, which now ends. */
-    if (likely(Py_REFCNT(self) == 1 && ((Coroutine *)self)->phase == CLOSED)) {
+    if (likely(is_only_reference(self) && ((Coroutine *)self)->phase == CLOSED)) {
         ((Coroutine *)self)->stop = stop_raise(result);
         return NULL;
     }
