@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 from rich.console import Console
 
-from aioev.cli.ratios import ratio
+from aioev.cli.compare.ratios import ratio
 from aioev.cli.tables import format_number, format_seconds, print_table
 from aioev.cli.text import printable
 from benchmarks.contenders import ACCELERATED, AIOEV, FLOOR, NAMES, NOT_RIVALS, STOCK

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from aioev.cli import processes, rounds
+from aioev.cli.compare import processes, rounds
 from aioev.cli.errors import RunError
 from benchmarks import contenders, worker
 from benchmarks.contenders import ACCELERATED, AIOFASTNET, FLOOR

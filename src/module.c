@@ -1,31 +1,35 @@
 /* The extension module aioev._core. */
-#include "bindings.h"
-#include "calls.h"
-#include "helpers/shortcut.h"
+#include "accelerate/shortcut.h"
+#include "cpython/patched.h"
+#include "cpython/registry.h"
+#include "cpython/snapshot.h"
+#include "cpython/subclass.h"
 #include "io/datagram.h"
 #include "io/listener.h"
 #include "io/lookup.h"
 #include "io/pipe.h"
+#include "io/socket_wait.h"
 #include "io/sockets.h"
 #include "io/stream.h"
 #include "io/stream_reader.h"
 #include "io/tls/tls.h"
+#include "loop/deferred.h"
+#include "loop/pacer.h"
 #include "loop/schedule.h"
 #include "loop/turn.h"
 #include "loop/watch.h"
 #include "profiler/recorder.h"
-#include "snapshot.h"
-#include "subclass.h"
+#include "support/calls.h"
 #include "task/await.h"
 #include "task/future.h"
-#include "task/registry.h"
 #include "task/task.h"
 
 static PyMethodDef *const loop_method_tables[] = {
-    loop_methods,        schedule_methods,      turn_methods,          watch_methods,
-    future_loop_methods, task_loop_methods,     recorder_methods,      stream_loop_methods,
-    tls_loop_methods,    datagram_loop_methods, listener_loop_methods, sockets_loop_methods,
-    pipe_loop_methods,
+    loop_methods,          schedule_methods,      turn_methods,
+    watch_methods,         future_loop_methods,   task_loop_methods,
+    recorder_methods,      stream_loop_methods,   tls_loop_methods,
+    datagram_loop_methods, listener_loop_methods, sockets_loop_methods,
+    pipe_loop_methods,     deferred_methods,      socket_wait_loop_methods,
 };
 
 static int
@@ -52,7 +56,6 @@ adopt_methods(PyObject *module, PyObject *class)
 static int
 init_tasks(void)
 {
-    bindings_init();
     state.Future = (PyTypeObject *)state.StockFuture;
     state.Task = (PyTypeObject *)state.StockTask;
     if (layout_verify() < 0) {
@@ -82,16 +85,17 @@ init_once(void)
         return -1;
     }
     owner = interpreter;
-    finished = finished || !(state_init() < 0 || snapshot_init() < 0 || loop_init_type() < 0 ||
-                             add_loop_methods(state.LoopCore) < 0 || handle_init_types() < 0 ||
-                             init_tasks() < 0 || init_transports() < 0);
+    finished = finished || !(state_init() < 0 || patched_init() < 0 || snapshot_init() < 0 ||
+                             loop_init_type() < 0 || add_loop_methods(state.LoopCore) < 0 ||
+                             handle_init_types() < 0 || init_tasks() < 0 || init_transports() < 0);
     return finished ? 0 : -1;
 }
 
 static int
 exec_module(PyObject *module)
 {
-    if (init_once() < 0 || recorder_init(module) < 0 ||
+    if (init_once() < 0 || recorder_init(module) < 0 || pacer_init(module) < 0 ||
+        PyModule_AddFunctions(module, patched_functions) < 0 ||
         PyModule_AddFunctions(module, shortcut_functions) < 0) {
         return -1;
     }

@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._core import Future, Task
-from ._loop import Loop
+from ._loop import Loop, new_batching_loop
 from ._stats import Stats
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ __all__ = [
     "Task",
     "accelerate",
     "install",
+    "new_batching_loop",
     "new_event_loop",
     "run",
 ]

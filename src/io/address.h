@@ -1,7 +1,7 @@
 /* Socket addresses to and from the objects of Python's socket module: IPv4, IPv6 and Unix. */
 #pragma once
 
-#include "state.h"
+#include "cpython/state.h"
 
 #include <netinet/in.h>
 #include <sys/un.h>

@@ -1,10 +1,10 @@
 #include "io/datagram.h"
 
-#include "calls.h"
 #include "io/address.h"
 #include "io/flow.h"
 #include "io/transport_type.h"
 #include "io/writing.h"
+#include "support/calls.h"
 
 enum {
     MOST_READS_PER_TURN = 32,

@@ -1,7 +1,7 @@
 /* The datagram transport, for UDP and Unix sockets. */
 #pragma once
 
-#include "state.h"
+#include "cpython/state.h"
 
 extern PyTypeObject *DatagramType;
 

@@ -1,8 +1,7 @@
 #include "io/deliver.h"
 
-#include "calls.h"
 #include "io/stream_reader.h"
-#include "io/tls/tls.h"
+#include "support/calls.h"
 
 int
 deliver_object(Transport *transport, PyObject *bytes)
@@ -20,7 +19,7 @@ deliver_bytes(Transport *transport, const char *data, size_t size)
     if (!deliver_needs_object(transport)) {
         PyObject *protocol = Py_NewRef(transport->protocol);
         if (transport->delivery == DELIVER_TO_TLS) {
-            taken = tls_receive(protocol, data, size) < 0 ? -1 : total;
+            taken = ((Transport *)protocol)->ops->receive(protocol, data, size) < 0 ? -1 : total;
         } else {
             taken = stream_reader_feed(protocol, data, size);
         }
@@ -73,7 +72,7 @@ deliver_eof(Transport *transport)
         return result_is_true(transport_call(transport, STR(eof_received), NULL));
     }
     PyObject *above = Py_NewRef(transport->protocol);
-    int status = tls_note_eof(above);
+    int status = ((Transport *)above)->ops->note_eof(above);
     Py_DECREF(above);
     return status < 0 ? -1 : 1; /* TLS closes the transport when it has finished. */
 }

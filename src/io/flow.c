@@ -1,6 +1,6 @@
 #include "io/flow.h"
 
-#include "calls.h"
+#include "support/calls.h"
 
 static int
 tell_protocol(Transport *self, bool pause)

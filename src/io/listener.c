@@ -1,8 +1,8 @@
 #include "io/listener.h"
 
-#include "calls.h"
 #include "io/address.h"
 #include "io/stream.h"
+#include "support/calls.h"
 
 #include <poll.h>
 

@@ -1,8 +1,8 @@
 #include "io/lookup.h"
 
-#include "calls.h"
 #include "io/address.h"
 #include "io/resolver.h"
+#include "support/calls.h"
 
 #include <arpa/inet.h>
 

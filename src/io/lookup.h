@@ -1,7 +1,7 @@
 /* socket.getaddrinfo() for the usual arguments: at once for an address, in a thread for a name. */
 #pragma once
 
-#include "state.h"
+#include "cpython/state.h"
 
 extern PyTypeObject *LookupsType;
 

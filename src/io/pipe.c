@@ -1,11 +1,11 @@
 #include "io/pipe.h"
 
-#include "calls.h"
 #include "io/deliver.h"
 #include "io/flow.h"
 #include "io/stream.h"
 #include "io/transport_type.h"
 #include "io/writing.h"
+#include "support/calls.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -16,7 +16,7 @@ static TransportOps read_pipe_ops, write_pipe_ops;
 static int
 tell_of_eof(Transport *self, PyObject *unused)
 {
-    return self->released ? 0 : only_failure(deliver_eof(self));
+    return self->released ? 0 : status_of(deliver_eof(self));
 }
 TRANSPORT_JOB(tell_of_eof, "eof_received");
 
@@ -99,7 +99,7 @@ Loop_open_pipe(PyObject *loop, PyObject *args)
     int fd = PyObject_AsFileDescriptor(pipe);
     struct stat file;
     if (fd < 0 || fstat(fd, &file) < 0 || !(S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode))) {
-        return none_or_error(only_failure(fd));
+        return none_or_error(status_of(fd));
     }
     Transport *self =
         transport_new(writes ? WritePipeType : ReadPipeType,

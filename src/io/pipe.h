@@ -1,7 +1,7 @@
 /* Transports for the two ends of a pipe. The writing end queues and sends as a stream does. */
 #pragma once
 
-#include "state.h"
+#include "cpython/state.h"
 
 /* Methods of LoopCore. */
 extern PyMethodDef pipe_loop_methods[];

@@ -1,6 +1,6 @@
 #include "io/resolver.h"
 
-#include "platform.h"
+#include "support/platform.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* Threads that call getaddrinfo() for one loop. They never touch Python, so they need no GIL. */
 #pragma once
 
-#include "compat.h"
+#include "cpython/compat.h"
 
 #include <netdb.h>
 #include <stdatomic.h>

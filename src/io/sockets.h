@@ -4,7 +4,7 @@
  * nothing from the socket. */
 #pragma once
 
-#include "state.h"
+#include "cpython/state.h"
 
 /* Methods of LoopCore. */
 extern PyMethodDef sockets_loop_methods[];

@@ -1,11 +1,11 @@
 #include "io/stream.h"
 
-#include "calls.h"
 #include "io/flow.h"
 #include "io/stream_input.h"
 #include "io/transport_type.h"
 #include "io/writing.h"
 #include "loop/turn.h"
+#include "support/calls.h"
 #include "task/future.h"
 
 enum { SMALL_WRITE = 8 * 1024 };
@@ -53,10 +53,10 @@ send_joined(int fd, const Part *parts, size_t count, int flags)
 
 /* Returns how many bytes the kernel took, or -1 with errno set if the connection has failed. */
 static inline ssize_t
-send_parts(Stream *self, const Part *parts, size_t count, size_t size, bool more)
+send_parts(Stream *self, const Part *parts, size_t count, size_t size)
 {
     int fd = transport_descriptor(&self->base);
-    int flags = PLATFORM_SEND_FLAGS | (more ? PLATFORM_SEND_MORE : 0);
+    int flags = PLATFORM_SEND_FLAGS;
     bool is_socket = self->base.family != AF_UNSPEC;
     ssize_t sent;
     if (likely(is_socket && count == 1)) {
@@ -69,27 +69,8 @@ send_parts(Stream *self, const Part *parts, size_t count, size_t size, bool more
     if (unlikely(sent < 0)) {
         return errno_means_wait() ? 0 : -1;
     }
-    self->cork.is_holding = more;
     self->base.loop->stats.bytes_written += (uint64_t)sent;
     return sent;
-}
-
-static int
-push(Stream *self, PyObject *unused)
-{
-    if (self->cork.is_holding) {
-        cork_push(&self->cork, transport_descriptor(&self->base));
-    }
-    return 0;
-}
-TRANSPORT_JOB(push, NULL);
-
-static inline bool
-expects_more(Stream *self)
-{
-    Loop *loop = self->base.loop;
-    return self->is_tcp && loop->in_turn && cork_expects_more(&self->cork, loop->stats.turns) &&
-           (self->cork.is_holding || turn_push_at_end(loop, &push_job, (PyObject *)self));
 }
 
 static int
@@ -123,7 +104,7 @@ write_ready(Stream *self, PyObject *unused)
         return self->base.lost ? 0 : note_drained(self);
     }
     ssize_t sent =
-        send_parts(self, queue->parts + queue->head, queue->end - queue->head, queue->size, false);
+        send_parts(self, queue->parts + queue->head, queue->end - queue->head, queue->size);
     if (sent < 0) {
         return transport_fail_with_errno(&self->base, "Fatal write error on socket transport");
     }
@@ -158,7 +139,7 @@ stream_write(Transport *transport, const Part *parts, size_t count, const char *
     }
     ssize_t sent = 0;
     if (likely(self->queue.size == 0)) {
-        sent = send_parts(self, parts, count, size, expects_more(self));
+        sent = send_parts(self, parts, count, size);
         if (likely((size_t)sent == size)) {
             return 0;
         }
@@ -186,7 +167,6 @@ stream_buffer_size(Transport *transport)
 static void
 stream_discard_buffer(Transport *transport)
 {
-    push((Stream *)transport, NULL); /* A reset would discard what is held. */
     write_queue_clear(&((Stream *)transport)->queue);
 }
 
@@ -235,8 +215,9 @@ stream_new(Loop *loop, PyObject *protocol, PyObject *context)
 int
 stream_start(Transport *stream, PyObject *server, PyObject *waiter)
 {
-    ((Stream *)stream)->is_tcp =
-        stream->family != AF_UNIX && platform_set_nodelay(stream->fd, 1) == 0;
+    if (stream->family != AF_UNIX) {
+        platform_set_nodelay(stream->fd, 1);
+    }
     return transport_start(stream, server, waiter);
 }
 
@@ -268,7 +249,6 @@ Stream_write_eof(Stream *self, PyObject *unused)
         return Py_NewRef(Py_None);
     }
     self->wrote_eof = true;
-    push(self, NULL);
     return none_or_error(self->queue.size > 0 ? 0 : shut_down_writing(self));
 }
 LOCKED_METHOD(Stream_write_eof)

@@ -1,16 +1,13 @@
 /* The stream transport, for TCP and Unix sockets. TLS runs on top of it. */
 #pragma once
 
-#include "io/cork.h"
 #include "io/transport.h"
 
 typedef struct {
     Transport base;
     WriteQueue queue;
-    Cork cork;
     PyObject *drained; /* while sendfile() has the socket: a future for the queue to empty */
     uint32_t last_read_size;
-    bool is_tcp;
     bool wrote_eof;
 } Stream;
 

@@ -1,6 +1,6 @@
 #include "io/stream_reader.h"
 
-#include "calls.h"
+#include "support/calls.h"
 #include "task/future.h"
 
 /* The code of the two methods as asyncio wrote them; NULL if they were patched before import.
@@ -10,11 +10,11 @@ static PyObject *data_received_code, *feed_data_code;
 static int
 find_original_code(PyObject *class, PyObject *name, PyObject **code)
 {
-    PyObject *function = _PyType_Lookup((PyTypeObject *)class, name);
+    PyObject *function = class_attribute((PyTypeObject *)class, name);
     if (function == NULL || !PyFunction_Check(function)) {
         return 0;
     }
-    PyObject *expected = PyUnicode_FromFormat("%s.%U", _PyType_Name((PyTypeObject *)class), name);
+    PyObject *expected = PyUnicode_FromFormat("%s.%U", class_name((PyTypeObject *)class), name);
     if (expected == NULL) {
         return -1;
     }
@@ -89,7 +89,7 @@ find_reader(PyObject *protocol, PyObject **reader)
     found = PyWeakref_CheckRef(reference) ? PyWeakref_GetRef(reference, reader) : 0;
     Py_DECREF(reference);
     if (found <= 0 || !Py_IS_TYPE(*reader, (PyTypeObject *)state.StreamReader)) {
-        return only_failure(found);
+        return status_of(found);
     }
     found = method_is(*reader, STR(feed_data), feed_data_code);
     PyObject *at_eof = found > 0 ? PyObject_GetAttr(*reader, STR(_eof)) : NULL;

@@ -1,7 +1,7 @@
 /* Feeding asyncio's StreamReader without running its Python code. */
 #pragma once
 
-#include "state.h"
+#include "cpython/state.h"
 
 int stream_reader_init(void);
 

@@ -1,9 +1,8 @@
 #include "io/transport.h"
 
-#include "calls.h"
 #include "io/address.h"
-#include "io/tls/tls.h"
 #include "loop/watch.h"
+#include "support/calls.h"
 #include "task/future.h"
 
 enum { QUIETLY_DROPPED_WRITES = 4 };
@@ -13,7 +12,7 @@ socket_descriptor(PyObject *socket)
 {
     static PyCFunction fileno;
     if (unlikely(fileno == NULL)) {
-        PyObject *method = _PyType_Lookup((PyTypeObject *)state.raw_socket, STR(fileno));
+        PyObject *method = class_attribute((PyTypeObject *)state.raw_socket, STR(fileno));
         fileno = ((PyMethodDescrObject *)method)->d_method->ml_meth;
     }
     PyObject *number = fileno(socket, NULL);
@@ -193,7 +192,7 @@ int
 transport_stop_reading(Transport *self)
 {
     self->is_watching = false;
-    return only_failure(watch_remove(self->loop, self->fd, SIDE_READ, (PyObject *)self));
+    return status_of(watch_remove(self->loop, self->fd, SIDE_READ, (PyObject *)self));
 }
 
 int
@@ -227,7 +226,7 @@ transport_watch_writing(Transport *self, bool on)
         return watch_set(self->loop, self->fd, SIDE_WRITE, self->ops->write_job, (PyObject *)self,
                          self->context);
     }
-    return only_failure(watch_remove(self->loop, self->fd, SIDE_WRITE, (PyObject *)self));
+    return status_of(watch_remove(self->loop, self->fd, SIDE_WRITE, (PyObject *)self));
 }
 
 static int
@@ -274,7 +273,7 @@ finish(Transport *self, PyObject *reason)
     }
     int status = 0;
     if (self->delivery == DELIVER_TO_TLS) {
-        status = tls_note_lost(self->protocol, reason);
+        status = ((Transport *)self->protocol)->ops->note_lost(self->protocol, reason);
     } else if (self->protocol != Py_None) {
         status = discard_result(
             transport_call(self, STR(connection_lost), reason == NULL ? Py_None : reason));

@@ -23,6 +23,10 @@ typedef struct {
     int (*abort)(Transport *self, PyObject *exception);
     int (*find_extra)(Transport *self, PyObject *name, PyObject **value);
     int (*after_release)(Transport *self); /* may be NULL */
+    /* For a layer that is another transport's protocol. These take its critical section. */
+    int (*receive)(PyObject *self, const char *data, size_t size);
+    int (*note_eof)(PyObject *self);
+    int (*note_lost)(PyObject *self, PyObject *reason);
 } TransportOps;
 
 typedef enum {

@@ -1,7 +1,7 @@
 #include "io/transport_type.h"
 
-#include "calls.h"
-#include "subclass.h"
+#include "cpython/subclass.h"
+#include "support/calls.h"
 
 static PyObject *
 Transport_get_protocol(Transport *self, PyObject *unused)
@@ -85,7 +85,7 @@ transport_find_extra(Transport *self, PyObject *name, PyObject **value)
 static bool
 base_extra_info_is_mocked(void)
 {
-    PyObject *method = _PyType_Lookup((PyTypeObject *)state.FlowControlMixin, STR(get_extra_info));
+    PyObject *method = class_attribute((PyTypeObject *)state.FlowControlMixin, STR(get_extra_info));
     return method != NULL && Py_TYPE(method)->tp_descr_get == NULL;
 }
 
@@ -154,7 +154,7 @@ PyMethodDef transport_reading_methods[] = {
 static PyObject *
 describe(Transport *self)
 {
-    const char *name = _PyType_Name(Py_TYPE(self));
+    const char *name = class_name(Py_TYPE(self));
     const char *status = self->released ? " closed" : self->closing ? " closing" : "";
     if (self->fd < 0) {
         return PyUnicode_FromFormat("<%s%s>", name, status);

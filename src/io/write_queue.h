@@ -1,7 +1,7 @@
 /* Bytes that wait for room in the kernel. */
 #pragma once
 
-#include "state.h"
+#include "cpython/state.h"
 
 #include <sys/uio.h>
 

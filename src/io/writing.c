@@ -1,6 +1,6 @@
 #include "io/writing.h"
 
-#include "calls.h"
+#include "support/calls.h"
 
 enum { PARTS_ON_STACK = 16 };
 
@@ -11,7 +11,7 @@ writing_check_type(PyObject *data, const char *expected)
         return 0;
     }
     PyErr_Format(PyExc_TypeError, "data argument must be a %s object, not '%s'", expected,
-                 _PyType_Name(Py_TYPE(data)));
+                 class_name(Py_TYPE(data)));
     return -1;
 }
 

@@ -1,10 +1,10 @@
 #include "loop/handle.h"
 
-#include "calls.h"
+#include "cpython/snapshot.h"
+#include "cpython/subclass.h"
 #include "loop/loop.h"
-#include "pool.h"
-#include "snapshot.h"
-#include "subclass.h"
+#include "support/calls.h"
+#include "support/pool.h"
 #include "task/step.h"
 
 /* The handle types have one layout. A spare's fields are all zero. */

@@ -1,8 +1,8 @@
 /* Handles as Python sees them. */
-#include "calls.h"
+#include "cpython/snapshot.h"
+#include "cpython/subclass.h"
 #include "loop/handle.h"
-#include "snapshot.h"
-#include "subclass.h"
+#include "support/calls.h"
 
 static PyObject *
 Handle_cancel(PyObject *self, PyObject *unused)
@@ -51,7 +51,7 @@ read_context(Handle *self)
     if (self->context == NULL) {
         return PyContext_New();
     }
-    return snapshot_develop(&self->context) < 0 ? NULL : Py_NewRef(self->context);
+    return snapshot_to_context(&self->context) < 0 ? NULL : Py_NewRef(self->context);
 }
 
 static PyObject *

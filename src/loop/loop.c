@@ -1,52 +1,7 @@
 #include "loop/loop.h"
 
-#include "bindings.h"
-#include "calls.h"
-
-/* In the order of the OVERRIDES_ bits. */
-static PyObject **const overridable[] = {
-    &STR(call_soon), &STR(get_debug),     &STR(call_at),     &STR(call_later),
-    &STR(time),      &STR(create_future), &STR(create_task), &STR(_run_once),
-};
-enum { OVERRIDABLE_COUNT = sizeof overridable / sizeof *overridable };
-
-static bool
-is_our_method(PyTypeObject *type, PyObject *name)
-{
-    PyObject *found = _PyType_Lookup(type, name);
-    PyObject *ours = _PyType_Lookup(state.LoopCore, name);
-    return found != NULL && Py_IS_TYPE(found, &PyMethodDescr_Type) &&
-           ((PyMethodDescrObject *)found)->d_method == ((PyMethodDescrObject *)ours)->d_method;
-}
-
-/* Tracers wrap asyncio's create_task(), some by swapping the function's code. */
-static bool
-stock_create_task_is_wrapped(void)
-{
-    PyObject *function = _PyType_Lookup((PyTypeObject *)state.SelectorEventLoop, STR(create_task));
-    if (function == NULL || !PyFunction_Check(function)) {
-        return true;
-    }
-    PyObject *names = ((PyCodeObject *)PyFunction_GET_CODE(function))->co_names;
-    return PySequence_Contains(names, STR(_task_factory)) != 1;
-}
-
-/* CPython changes a class's version tag whenever it, or a base, is patched. */
-void
-loop_find_class_overrides(Loop *loop)
-{
-    PyTypeObject *type = Py_TYPE(loop);
-    bool hides_attributes = type->tp_setattro != loop_setattro;
-    uint8_t overrides = 0;
-    for (int i = 0; i < OVERRIDABLE_COUNT; i++) {
-        if (!is_our_method(type, *overridable[i]) || hides_attributes) {
-            overrides |= 1 << i;
-        }
-    }
-    loop->class_overrides = overrides;
-    loop->create_task_is_wrapped = stock_create_task_is_wrapped();
-    loop->class_version = type->tp_version_tag;
-}
+#include "cpython/patched.h"
+#include "support/calls.h"
 
 int
 loop_setattro(PyObject *self, PyObject *name, PyObject *value)
@@ -54,15 +9,7 @@ loop_setattro(PyObject *self, PyObject *name, PyObject *value)
     if (PyObject_GenericSetAttr(self, name, value) < 0) {
         return -1;
     }
-    Loop *loop = (Loop *)self;
-    for (int i = 0; i < OVERRIDABLE_COUNT; i++) {
-        if (PyUnicode_GET_LENGTH(name) == PyUnicode_GET_LENGTH(*overridable[i]) &&
-            PyUnicode_Compare(name, *overridable[i]) == 0) {
-            loop->instance_overrides &= ~(1 << i);
-            loop->instance_overrides |= (value != NULL) << i;
-        }
-    }
-    return 0;
+    return overrides_note_attribute(&((Loop *)self)->overrides, self, name);
 }
 
 COLD int
@@ -72,18 +19,10 @@ loop_raise_closed(void)
     return -1;
 }
 
-/* Tools such as freezegun replace time.monotonic, and asyncio's clock follows them. */
-static inline bool
-clock_is_real(void)
-{
-    PyObject *monotonic = binding_value(BINDING_CLOCK);
-    return likely(monotonic != NULL && PyCFunction_CheckExact(monotonic));
-}
-
 static PyObject *
 Loop_time(PyObject *self, PyObject *unused)
 {
-    if (clock_is_real()) {
+    if (!patched(FAST_TIME | FAST_CLOCK)) {
         return PyFloat_FromDouble(platform_monotonic());
     }
     return call_inherited(state.SelectorEventLoop, STR(time), self, NULL, 0, NULL);
@@ -92,7 +31,7 @@ Loop_time(PyObject *self, PyObject *unused)
 int
 loop_time(Loop *loop, double *now)
 {
-    if (likely(!(loop_overrides(loop) & OVERRIDES_TIME)) && clock_is_real()) {
+    if (!loop_gives_way(loop, FAST_TIME | FAST_CLOCK)) {
         *now = platform_monotonic();
         return 0;
     }
@@ -134,9 +73,9 @@ static void
 drop_work(Loop *self)
 {
     lock_acquire(&self->lock);
-    ReadyQueue queues[] = {self->ready, self->immediate, self->after_turn};
+    ReadyQueue queues[] = {self->ready, self->immediate, self->deferred};
     Timers timers = self->timers;
-    self->ready = self->immediate = self->after_turn = (ReadyQueue){0};
+    self->ready = self->immediate = self->deferred = (ReadyQueue){0};
     self->timers = (Timers){0};
     for (size_t i = 0; i < timers.length; i++) {
         if (timers.heap[i].handle != NULL) {
@@ -151,6 +90,9 @@ drop_work(Loop *self)
         Py_XDECREF(timers.heap[i].handle);
     }
     PyMem_Free(timers.heap);
+    while (self->spare_scratch_count > 0) {
+        PyMem_RawFree(self->spare_scratch[--self->spare_scratch_count]);
+    }
 }
 
 static PyObject *
@@ -317,6 +259,7 @@ set_thread_id(PyObject *self, PyObject *value, void *offset)
 static PyGetSetDef loop_getsets[] = {
     {"_closed", get_closed, set_closed, NULL, NULL},
     {"_debug", get_flag, set_flag, NULL, FIELD(debug)},
+    {"_batches_writes", get_flag, set_flag, NULL, FIELD(batches_writes)},
     {"_stopping", get_flag, set_flag, NULL, FIELD(stopping)},
     {"_thread_id", get_optional, set_thread_id, NULL, FIELD(thread_id)},
     {"_current_handle", get_optional, set_optional, NULL, FIELD(current_handle)},
@@ -333,11 +276,11 @@ Loop_traverse(Loop *self, visitproc visit, void *arg)
     Py_VISIT(self->current_handle);
     Py_VISIT(self->task_factory);
     Py_VISIT(self->outside_wait);
-    Py_VISIT((PyObject *)self->recorder);
+    Py_VISIT((PyObject *)self->observer);
     for (size_t i = 0; i < self->timers.length; i++) {
         Py_VISIT(self->timers.heap[i].handle);
     }
-    const ReadyQueue *queues[] = {&self->ready, &self->immediate, &self->after_turn};
+    const ReadyQueue *queues[] = {&self->ready, &self->immediate, &self->deferred};
     for (size_t i = 0; i < sizeof queues / sizeof *queues; i++) {
         int status = ready_traverse(queues[i], visit, arg);
         if (status != 0) {
@@ -356,7 +299,7 @@ Loop_clear(Loop *self)
     Py_CLEAR(self->current_handle);
     Py_CLEAR(self->task_factory);
     Py_CLEAR(self->outside_wait);
-    Py_CLEAR(self->recorder);
+    Py_CLEAR(self->observer);
     return poller_close(self); /* Cannot fail: a thread that polls holds a reference. */
 }
 

@@ -1,23 +1,13 @@
 /* LoopCore, the C base of aioev.Loop: its state, and the checks that guard every fast path. */
 #pragma once
 
+#include "cpython/patched.h"
+#include "loop/observer.h"
 #include "loop/poller.h"
 #include "loop/timers.h"
-#include "platform.h"
+#include "support/platform.h"
 
-typedef struct Recorder Recorder;
-
-/* The loop's methods that its C code would otherwise bypass. */
-enum {
-    OVERRIDES_CALL_SOON = 1 << 0,
-    OVERRIDES_GET_DEBUG = 1 << 1,
-    OVERRIDES_CALL_AT = 1 << 2,
-    OVERRIDES_CALL_LATER = 1 << 3,
-    OVERRIDES_TIME = 1 << 4,
-    OVERRIDES_CREATE_FUTURE = 1 << 5,
-    OVERRIDES_CREATE_TASK = 1 << 6,
-    OVERRIDES_RUN_ONCE = 1 << 7,
-};
+enum { MOST_SPARE_SCRATCH = 3 };
 
 typedef struct {
     uint64_t turns;
@@ -39,23 +29,25 @@ struct Loop {
     bool stopping;
     bool in_turn;
     bool starting_forever;
-    bool create_task_is_wrapped; /* asyncio's own, by a tracer */
-    uint8_t class_overrides;     /* as of `class_version` */
-    uint8_t instance_overrides;
-    unsigned class_version;
+    bool batches_writes;
+    Overrides overrides;
     ReadyQueue ready;
-    ReadyQueue immediate;  /* runs between the poll and the ready queue */
-    ReadyQueue after_turn; /* runs when the turn ends, however it ends */
+    ReadyQueue immediate; /* runs between the poll and the ready queue */
+    ReadyQueue deferred;  /* see deferred.h */
+    double deferred_since;
     Timers timers;
     Poller *poller;
     size_t watch_count; /* descriptors that someone waits for */
-    Recorder *recorder; /* NULL unless profiling */
+    Observer *observer; /* may be NULL */
+    Pause pause;        /* kept only for an observer */
     Stats stats;
     PyObject *thread_id; /* NULL when not running */
     PyObject *current_handle;
     PyObject *task_factory;
     PyObject *outside_wait; /* outside_wait(fd, timeout) waits in place of the poller; or NULL */
-    char *scratch;          /* see io/transport.h */
+    char *scratch;
+    char *spare_scratch[MOST_SPARE_SCRATCH]; /* see scratch.h */
+    int spare_scratch_count;
 };
 
 extern PyMethodDef loop_methods[];
@@ -64,16 +56,12 @@ extern PyMethodDef loop_methods[];
 int loop_init_type(void);
 
 int loop_setattro(PyObject *self, PyObject *name, PyObject *value);
-void loop_find_class_overrides(Loop *loop);
 
-static inline unsigned
-loop_overrides(Loop *loop)
+/* Whether any of these fast paths must give way: to a patch, or to an override on this loop. */
+static inline bool
+loop_gives_way(Loop *loop, FastPaths paths)
 {
-    unsigned version = Py_TYPE(loop)->tp_version_tag;
-    if (unlikely(version != loop->class_version || version == 0)) {
-        loop_find_class_overrides(loop);
-    }
-    return loop->class_overrides | loop->instance_overrides;
+    return unlikely(overrides_of(&loop->overrides, Py_TYPE(loop)) & paths) || patched(paths);
 }
 
 /* Whether work may go straight to the ready queue, without a Handle or a call to call_soon(). */
@@ -81,7 +69,7 @@ static inline bool
 loop_is_plain(Loop *loop)
 {
     return likely(loop->open && !loop->debug &&
-                  !(loop_overrides(loop) & (OVERRIDES_CALL_SOON | OVERRIDES_GET_DEBUG)));
+                  !loop_gives_way(loop, FAST_CALL_SOON | FAST_NEW_HANDLE | FAST_GET_DEBUG));
 }
 
 /* Any event loop, or NULL: as a Loop if it is a plain one of ours, otherwise NULL. */
@@ -107,7 +95,7 @@ loop_append(Loop *loop)
 {
     Entry *entry = ready_append(&loop->ready);
     if (likely(entry != NULL)) {
-        entry->queued_at = unlikely(loop->recorder != NULL) ? platform_monotonic() : 0;
+        entry->queued_at = unlikely(loop->observer != NULL) ? platform_monotonic() : 0;
     }
     return entry;
 }

@@ -1,7 +1,7 @@
 #include "loop/poller.h"
 
 #include "loop/descriptors.h"
-#include "platform.h"
+#include "support/platform.h"
 
 #include <pthread.h>
 
@@ -100,6 +100,7 @@ before_wait(struct ev_loop *ev)
     if (poller->needs_waking && unlikely(ev_pending_count(ev) > 0)) {
         poller_wake(poller->loop); /* libev would sleep first, and then report an EV_ERROR. */
     }
+    poller->loop->pause.began = platform_monotonic();
     lock_release(&poller->loop->lock);
     poller->thread = PyEval_SaveThread();
 }
@@ -109,7 +110,9 @@ after_wait(struct ev_loop *ev)
 {
     int wait_errno = errno; /* libev reads it next, and aborts on anything but EINTR */
     Poller *poller = ev_userdata(ev);
+    poller->loop->pause.woke = platform_monotonic();
     PyEval_RestoreThread(poller->thread);
+    poller->loop->pause.resumed = platform_monotonic();
     lock_acquire(&poller->loop->lock);
     poller->needs_waking = false;
     errno = wait_errno;

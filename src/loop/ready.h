@@ -1,7 +1,7 @@
 /* The ready queue: a ring of work to run, in order. The caller holds the loop's lock. */
 #pragma once
 
-#include "state.h"
+#include "cpython/state.h"
 
 typedef struct Loop Loop;
 

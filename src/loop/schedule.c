@@ -1,6 +1,6 @@
 #include "loop/schedule.h"
 
-#include "calls.h"
+#include "support/calls.h"
 #include "task/step.h"
 
 static COLD int
@@ -158,7 +158,7 @@ call_later(Loop *loop, PyObject *delay, PyObject *callback, PyObject *const *arg
         return PyErr_Format(PyExc_TypeError, "delay must not be None");
     }
     if (likely(PyFloat_CheckExact(delay) || PyLong_CheckExact(delay)) &&
-        likely(!(loop_overrides(loop) & (OVERRIDES_CALL_AT | OVERRIDES_TIME)))) {
+        !loop_gives_way(loop, FAST_CALL_AT | FAST_TIME | FAST_NEW_TIMER)) {
         double seconds =
             PyFloat_CheckExact(delay) ? PyFloat_AS_DOUBLE(delay) : PyLong_AsDouble(delay);
         double now;
@@ -184,7 +184,7 @@ PyObject *
 schedule_later(Loop *loop, PyObject *delay, PyObject *callback, PyObject *const *args,
                Py_ssize_t nargs, PyObject *context)
 {
-    if (unlikely(loop_overrides(loop) & OVERRIDES_CALL_LATER)) {
+    if (loop_gives_way(loop, FAST_CALL_LATER)) {
         return call_timer_method(loop, STR(call_later), delay, callback, args, nargs, context);
     }
     return call_later(loop, delay, callback, args, nargs, context);

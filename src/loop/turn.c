@@ -1,8 +1,9 @@
 #include "loop/turn.h"
 
-#include "calls.h"
-#include "profiler/recorder.h"
-#include "snapshot.h"
+#include "cpython/snapshot.h"
+#include "loop/deferred.h"
+#include "loop/pacer.h"
+#include "support/calls.h"
 
 #include <float.h>
 #include <math.h>
@@ -99,10 +100,10 @@ run_ready(Loop *loop)
     for (size_t left = loop->ready.length; left > 0 && pop(loop, &loop->ready, &entry); left--) {
         loop->stats.entries_run++;
         snapshot_develop_or_drop(&entry.context);
-        int status = unlikely(loop->recorder != NULL) ? recorder_run_entry(loop, &entry)
+        int status = unlikely(loop->observer != NULL) ? loop->observer->ops->run_entry(loop, &entry)
                                                       : turn_run_entry(loop, &entry);
         entry_release(&entry);
-        if (unlikely(status < 0)) {
+        if (unlikely(status < 0) || deferred_run_if_late(loop) < 0) {
             return -1;
         }
     }
@@ -110,8 +111,8 @@ run_ready(Loop *loop)
 }
 
 /* The loop's own bookkeeping, which is neither counted nor timed. */
-static inline int
-run_internal(Loop *loop, ReadyQueue *queue)
+int
+turn_run_queue(Loop *loop, ReadyQueue *queue)
 {
     Entry entry;
     while (queue->length > 0 && pop(loop, queue, &entry)) {
@@ -122,18 +123,6 @@ run_internal(Loop *loop, ReadyQueue *queue)
         }
     }
     return 0;
-}
-
-bool
-turn_push_at_end(Loop *loop, const Job *job, PyObject *target)
-{
-    lock_acquire(&loop->lock);
-    Entry *entry = ready_append(&loop->after_turn);
-    if (entry != NULL) {
-        entry_fill(entry, job, target, NULL, NULL);
-    }
-    lock_release(&loop->lock);
-    return entry != NULL;
 }
 
 static int
@@ -205,10 +194,16 @@ poll_and_check_signals(Loop *loop)
 {
     double timeout;
     /* A signal that came during the last turn would not interrupt the wait. */
-    if ((loop->ready.length == 0 && PyErr_CheckSignals() < 0) || find_timeout(loop, &timeout) < 0 ||
+    if ((loop->ready.length == 0 && PyErr_CheckSignals() < 0) || find_timeout(loop, &timeout) < 0) {
+        return -1;
+    }
+    int collected = timeout > 0 ? pacer_before_sleep(timeout) : 0;
+    if (collected < 0 || (collected && find_timeout(loop, &timeout) < 0) ||
         (likely(loop->outside_wait == NULL) ? poller_poll(loop, timeout)
                                             : wait_outside(loop, timeout)) < 0 ||
-        run_internal(loop, &loop->immediate) < 0) {
+        (loop->observer && loop->observer->ops->note_pause &&
+         loop->observer->ops->note_pause(loop) < 0) ||
+        turn_run_queue(loop, &loop->immediate) < 0) {
         return -1;
     }
     return PyErr_CheckSignals();
@@ -225,12 +220,7 @@ run_turn(Loop *loop, bool poll)
     loop->in_turn = true;
     int status = run_ready(loop);
     loop->in_turn = false;
-    if (loop->after_turn.length == 0) {
-        return status;
-    }
-    PyObject *exception = PyErr_GetRaisedException();
-    run_internal(loop, &loop->after_turn);
-    return error_restore(exception);
+    return (unlikely(loop->deferred.length > 0) && deferred_run_all(loop) < 0) ? -1 : status;
 }
 
 /* A turn that need not wait skips the poll if that would find nothing. */
@@ -245,7 +235,7 @@ run_until_stopped(Loop *loop)
         if (run_turn(loop, poll) < 0) {
             return -1;
         }
-    } while (!loop->stopping && !(loop_overrides(loop) & OVERRIDES_RUN_ONCE));
+    } while (!loop->stopping && !loop_gives_way(loop, FAST_RUN_ONCE));
     return 0;
 }
 
@@ -267,11 +257,21 @@ Loop_run_forever(PyObject *self, PyObject *unused)
     if (loop_check_open(loop) < 0 || discard_result(call_method(STR(_check_running), self)) < 0) {
         return NULL;
     }
-    loop_find_class_overrides(loop);
+    if (pacer_enter() < 0) {
+        return NULL;
+    }
+    int status = discard_result(call_method(STR(_note_run_start), self));
     loop->starting_forever = true;
-    PyObject *result = call_inherited(state.BaseEventLoop, STR(run_forever), self, NULL, 0, NULL);
+    if (status == 0) {
+        discard_result(call_inherited(state.BaseEventLoop, STR(run_forever), self, NULL, 0, NULL));
+    }
     loop->starting_forever = false;
-    return result;
+    PyObject *exception = PyErr_GetRaisedException();
+    discard_result(call_method(STR(_note_run_end), self));
+    error_restore(exception);
+    exception = PyErr_GetRaisedException();
+    pacer_leave();
+    return none_or_error(error_restore(exception));
 }
 
 PyMethodDef turn_methods[] = {

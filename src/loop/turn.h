@@ -8,5 +8,5 @@ extern PyMethodDef turn_methods[];
 /* Run one entry in its context and report its failure. -1 is an exception that leaves the loop. */
 int turn_run_entry(Loop *loop, const Entry *entry);
 
-/* Run `job` when this turn ends. Only while `loop->in_turn`. False if there is no memory. */
-bool turn_push_at_end(Loop *loop, const Job *job, PyObject *target);
+/* Empty one of the loop's own queues, whose entries are neither counted nor timed. */
+int turn_run_queue(Loop *loop, ReadyQueue *queue);

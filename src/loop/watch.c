@@ -1,6 +1,6 @@
 #include "loop/watch.h"
 
-#include "calls.h"
+#include "support/calls.h"
 
 /* Returns whether someone was waiting, or -1. */
 static int

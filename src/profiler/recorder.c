@@ -1,9 +1,9 @@
 #include "profiler/recorder.h"
 
-#include "calls.h"
 #include "loop/handle.h"
 #include "loop/turn.h"
 #include "profiler/records.h"
+#include "support/calls.h"
 
 /* Turns */
 
@@ -163,13 +163,13 @@ backdate_entries(Loop *loop, size_t first, double ready_at)
     lock_release(&loop->lock);
 }
 
-int
+static int
 recorder_run_entry(Loop *loop, const Entry *entry)
 {
     if (entry->job->kind == JOB_HANDLE && ((Handle *)entry->target)->cancelled) {
         return turn_run_entry(loop, entry);
     }
-    Recorder *self = (Recorder *)Py_NewRef(loop->recorder);
+    Recorder *self = (Recorder *)Py_NewRef(loop->observer);
     PyObject *coroutine;
     Work work = sites_name_entry(self->sites, entry, &coroutine);
     double now = platform_monotonic(), ready_at = ready_since(self, loop, entry);
@@ -186,12 +186,12 @@ recorder_run_entry(Loop *loop, const Entry *entry)
     return status;
 }
 
-int
-recorder_run_eagerly(Loop *loop, Task *task, int (*step)(Task *task))
+static int
+recorder_run_eagerly(Loop *loop, PyObject *task, int (*step)(PyObject *task))
 {
-    Recorder *self = (Recorder *)Py_NewRef(loop->recorder);
+    Recorder *self = (Recorder *)Py_NewRef(loop->observer);
     PyObject *coroutine;
-    Work work = sites_name_task(self->sites, (PyObject *)task, &coroutine);
+    Work work = sites_name_task(self->sites, task, &coroutine);
     double now = platform_monotonic();
     int depth;
     WITH_OBJECT_LOCKED(self, depth = enter(self, loop, work, now, now));
@@ -200,3 +200,5 @@ recorder_run_eagerly(Loop *loop, Task *task, int (*step)(Task *task))
     Py_DECREF(self);
     return status;
 }
+
+const ObserverOps recorder_ops = {recorder_run_entry, recorder_run_eagerly, NULL};

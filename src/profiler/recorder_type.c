@@ -1,6 +1,6 @@
 /* The recorder as the command line sees it: attaching, sampling and reading it. */
-#include "calls.h"
 #include "profiler/records.h"
+#include "support/calls.h"
 
 static PyTypeObject *recorder_type;
 
@@ -248,7 +248,8 @@ Loop_record_into(PyObject *self, PyObject *object)
     Recorder *recorder = (Recorder *)object;
     recorder->run_start = platform_monotonic();
     WITH_OBJECT_LOCKED(recorder, recorder_open_turn(recorder, 0, recorder->run_start));
-    Py_XSETREF(((Loop *)self)->recorder, (Recorder *)Py_NewRef(recorder));
+    recorder->base.ops = &recorder_ops;
+    Py_XSETREF(((Loop *)self)->observer, (Observer *)Py_NewRef(recorder));
     Py_RETURN_NONE;
 }
 

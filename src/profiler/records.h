@@ -34,7 +34,7 @@ typedef struct {
 
 /* It serves one thread, and never grows. Other threads use it inside its critical section. */
 struct Recorder {
-    PyObject_HEAD
+    Observer base;
     bool finished;
     int depth;
     Step running[MAX_NESTING];

@@ -1,8 +1,8 @@
 #include "profiler/sites.h"
 
-#include "calls.h"
 #include "io/transport.h"
 #include "loop/handle.h"
+#include "support/calls.h"
 
 /* Limits for wrappers of wrappers, which may form a cycle, and for a chain of awaits. */
 enum { MAX_WRAPPERS = 8, MAX_AWAITS = 64 };

@@ -1,9 +1,9 @@
 #include "task/await.h"
 
-#include "calls.h"
-#include "pool.h"
+#include "cpython/returning.h"
+#include "support/calls.h"
+#include "support/pool.h"
 #include "task/future.h"
-#include "task/returning.h"
 
 typedef struct {
     PyObject_HEAD

@@ -1,7 +1,7 @@
 /* The iterator behind `await future`. */
 #pragma once
 
-#include "state.h"
+#include "cpython/state.h"
 
 int await_init_type(void);
 

@@ -1,12 +1,12 @@
 #include "task/future.h"
 
-#include "bindings.h"
-#include "calls.h"
-#include "snapshot.h"
-#include "subclass.h"
+#include "cpython/patched.h"
+#include "cpython/registry.h"
+#include "cpython/snapshot.h"
+#include "cpython/subclass.h"
+#include "support/calls.h"
 #include "task/await.h"
 #include "task/lifetime.h"
-#include "task/registry.h"
 #include "task/step.h"
 
 /* `loop.call_soon(callback, future, context=context)`, without the Handle where possible. */
@@ -26,7 +26,7 @@ schedule_callback(Future *self, PyObject *callback, PyObject *context)
     }
     PyObject *args[] = {new_ref_or_none(self->loop), callback, future, Py_NewRef(context)};
     PyObject *handle =
-        snapshot_develop(&args[3]) < 0
+        snapshot_to_context(&args[3]) < 0
             ? NULL
             : PyObject_VectorcallMethod(STR(call_soon), args, 3, state.context_keyword);
     Py_DECREF(args[0]);
@@ -243,9 +243,8 @@ static PyObject *
 Loop_create_future(PyObject *self, PyObject *unused)
 {
     Loop *loop = (Loop *)self;
-    if (unlikely(binding_value(BINDING_FUTURE) != state.StockFuture)) {
-        /* asyncio.futures.Future is rebound. */
-        return call_inherited(state.BaseEventLoop, STR(create_future), self, NULL, 0, NULL);
+    if (patched(FAST_CREATE_FUTURE)) {
+        return call_inherited(state.SelectorEventLoop, STR(create_future), self, NULL, 0, NULL);
     }
     if (unlikely(!layout.verified || !loop_is_plain(loop))) {
         return PyObject_Vectorcall((PyObject *)state.Future, &self, 0, state.loop_keyword);
@@ -260,7 +259,7 @@ Loop_create_future(PyObject *self, PyObject *unused)
 PyObject *
 future_create(Loop *loop)
 {
-    if (unlikely(loop_overrides(loop) & OVERRIDES_CREATE_FUTURE)) {
+    if (loop_gives_way(loop, FAST_CREATE_FUTURE)) {
         return call_method(STR(create_future), (PyObject *)loop);
     }
     return Loop_create_future((PyObject *)loop, NULL);
@@ -338,7 +337,7 @@ LOCKED_METHOD(Future_set_result)
 static int
 expose_callbacks(Future *self)
 {
-    if (snapshot_develop(&self->first_context) < 0) {
+    if (snapshot_to_context(&self->first_context) < 0) {
         return -1;
     }
     if (self->first_callback == NULL) {

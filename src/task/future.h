@@ -2,8 +2,8 @@
  * caller to hold the object's critical section. Any of them may run Python code. */
 #pragma once
 
+#include "cpython/layout.h"
 #include "loop/loop.h"
-#include "task/layout.h"
 
 /* Methods of LoopCore. */
 extern PyMethodDef future_loop_methods[];

@@ -1,7 +1,7 @@
 #include "task/lifetime.h"
 
-#include "pool.h"
-#include "task/registry.h"
+#include "cpython/registry.h"
+#include "support/pool.h"
 
 /* A spare's fields are as in a new object. */
 static Pool spare_futures, spare_tasks;

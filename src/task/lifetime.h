@@ -1,7 +1,7 @@
 /* Allocating and freeing our futures and tasks. */
 #pragma once
 
-#include "task/layout.h"
+#include "cpython/layout.h"
 
 /* A blank, tracked object. `type` is exactly our Future or Task. */
 Future *future_allocate(PyTypeObject *type);

@@ -1,8 +1,8 @@
 #include "task/step.h"
 
-#include "calls.h"
-#include "snapshot.h"
-#include "task/registry.h"
+#include "cpython/registry.h"
+#include "cpython/snapshot.h"
+#include "support/calls.h"
 
 /* Returns the task that stood for its own wake-up here, and no longer does; or NULL. */
 static PyObject *
@@ -11,7 +11,7 @@ give_up_sole_stepping(OwnTask *self)
     Task *task = &self->base;
     bool was_ours = self->only_we_step;
     self->only_we_step = false;
-    if (snapshot_develop(&task->first_context) < 0) {
+    if (snapshot_to_context(&task->first_context) < 0) {
         return NULL;
     }
     PyObject *waiter = was_ours ? Py_XNewRef(task->first_callback) : NULL;
@@ -396,8 +396,9 @@ const Job wake_job = {.run = run_wakeup, .kind = JOB_TASK};
 
 #if PYTHON_3_12
 int
-step_eagerly(Task *task)
+step_eagerly(PyObject *object)
 {
+    Task *task = (Task *)object;
     PyObject *loop = Py_NewRef(task->loop), *context = Py_NewRef(task->context);
     PyObject *previous = registry_begin_eager(loop, task);
     int status = -1;

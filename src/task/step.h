@@ -20,7 +20,7 @@ extern const Job wake_job; /* `arg` is the future that the task waited for */
 int step_schedule(Task *task, PyObject *exception);
 
 /* Run a new task's first step now, inside whatever task is current. */
-int step_eagerly(Task *task);
+int step_eagerly(PyObject *object);
 
 /* Whether the next done callback may be stored in a form that only our code knows: a task in
  * place of its wake-up, or a snapshot in place of a context. */

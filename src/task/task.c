@@ -1,12 +1,11 @@
 #include "task/task.h"
 
-#include "bindings.h"
-#include "calls.h"
-#include "profiler/recorder.h"
-#include "subclass.h"
+#include "cpython/patched.h"
+#include "cpython/registry.h"
+#include "cpython/subclass.h"
+#include "support/calls.h"
 #include "task/await.h"
 #include "task/lifetime.h"
-#include "task/registry.h"
 #include "task/step.h"
 
 typedef struct {
@@ -33,8 +32,9 @@ start(Task *task, bool eager)
 #if PYTHON_3_12
     if (eager) {
         Loop *loop = (Loop *)task->loop;
-        return unlikely(loop->recorder != NULL) ? recorder_run_eagerly(loop, task, step_eagerly)
-                                                : step_eagerly(task);
+        return unlikely(loop->observer != NULL)
+                   ? loop->observer->ops->run_eagerly(loop, (PyObject *)task, step_eagerly)
+                   : step_eagerly((PyObject *)task);
     }
 #endif
     return step_schedule(task, NULL) < 0 ? -1 : registry_add(task);
@@ -121,9 +121,8 @@ makes_plain_tasks(Loop *loop, Options *options)
 #if PYTHON_3_12
     options->eager = loop->task_factory == state.eager_task_factory;
 #endif
-    loop_overrides(loop); /* for `create_task_is_wrapped` */
     return (loop->task_factory == NULL || options->eager) && loop->open &&
-           !loop->create_task_is_wrapped && binding_value(BINDING_TASK) == state.StockTask;
+           !patched(FAST_CREATE_TASK);
 }
 
 static PyObject *
@@ -153,7 +152,7 @@ Loop_create_task(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *
 PyObject *
 task_create(Loop *loop, PyObject *coroutine)
 {
-    if (unlikely(loop_overrides(loop) & OVERRIDES_CREATE_TASK)) {
+    if (loop_gives_way(loop, FAST_CREATE_TASK)) {
         return call_method(STR(create_task), (PyObject *)loop, coroutine);
     }
     return Loop_create_task(loop, &coroutine, 1, NULL);

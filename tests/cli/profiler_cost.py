@@ -10,9 +10,9 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
 
-from aioev.cli import loads, servers
-from aioev.cli.ratios import ratio
-from aioev.cli.rounds import interleave
+from aioev.cli.compare import loads, servers
+from aioev.cli.compare.ratios import ratio
+from aioev.cli.compare.rounds import interleave
 from aioev.cli.tables import format_seconds
 
 COMMANDS = {"run": ["run"], "profile": ["profile", "--trace", os.devnull]}

@@ -1,6 +1,6 @@
 import sys
 
-from aioev.cli import processes
+from aioev.cli.compare import processes
 
 MIB = 1 << 20
 

@@ -10,7 +10,7 @@ from http.client import HTTPConnection
 import pytest
 import trustme
 
-from aioev.cli.findings import lag_percentile
+from aioev.cli.profile.findings import lag_percentile
 
 needs_sampler = pytest.mark.skipif(
     not getattr(sys, "_is_gil_enabled", lambda: True)(), reason="the sampler needs the GIL"
@@ -218,8 +218,8 @@ def test_workers_and_threads_add_up(shell):
 def test_a_long_trace_drops_events_but_no_totals(shell):
     source = """
     import asyncio, time
-    import aioev.cli.recording
-    aioev.cli.recording.TRACE_EVENTS = 100
+    import aioev.cli.profile.recording
+    aioev.cli.profile.recording.TRACE_EVENTS = 100
 
     async def main():
         time.sleep(0.002)

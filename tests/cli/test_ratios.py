@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from aioev.cli.ratios import ratio
-from aioev.cli.rounds import interleave
+from aioev.cli.compare.ratios import ratio
+from aioev.cli.compare.rounds import interleave
 
 
 def test_the_interval_is_welchs():

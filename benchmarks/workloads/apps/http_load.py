@@ -6,7 +6,7 @@ import http.client
 import math
 import ssl
 
-from aioev.cli import loads
+from aioev.cli.compare import loads
 from benchmarks.job import Job, check
 from benchmarks.peer import HOST
 

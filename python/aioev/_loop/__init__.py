@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 import select
 import selectors
 import sys
@@ -10,9 +11,9 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeVarTuple
 
 from .. import _core
-from .._stats import Stats
 from .children import Children
 from .lookup import Lookup
+from .observed import Observed
 from .private import STOCK_ATTRIBUTES, StockLoop, base_events, format_helpers
 from .sendfile import Sendfile
 from .servers import Servers
@@ -68,6 +69,7 @@ class Loop(
     Sendfile,
     Lookup,
     Children,
+    Observed,
     _core.LoopCore,
     asyncio.SelectorEventLoop,
 ):
@@ -102,10 +104,6 @@ class Loop(
             self._close_core()
             if self._lookups is not None:
                 self._lookups.close()
-
-    def stats(self) -> Stats:
-        """Return a snapshot of the loop's counters. Safe to call from any thread."""
-        return Stats._make(self._counters())
 
     # What other libraries look for.
 
@@ -156,3 +154,22 @@ class Loop(
         if self._csock is None and not self.is_closed():
             StockLoop._make_self_pipe(self)
         super().add_signal_handler(sig, callback, *args)
+
+
+def new_batching_loop() -> Loop:
+    """Create an aioev loop that sends each turn's small writes together."""
+    _send_held_writes_before_forks()
+    loop = Loop()
+    loop._batches_writes = True
+    return loop
+
+
+@functools.cache
+def _send_held_writes_before_forks() -> None:
+    """Or parent and child would both send them."""
+
+    def send() -> None:
+        if isinstance(loop := asyncio._get_running_loop(), Loop):
+            loop._run_deferred()
+
+    os.register_at_fork(before=send)

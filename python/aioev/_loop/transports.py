@@ -4,7 +4,7 @@ import asyncio
 import socket
 from typing import Any
 
-from .._plain_socket import PlainSocket
+from .._originals import PlainSocket
 from .private import LoopPart, StockLoop
 
 _NATIVE_FAMILIES = frozenset({socket.AF_INET, socket.AF_INET6, socket.AF_UNIX})

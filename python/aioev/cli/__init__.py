@@ -11,6 +11,7 @@ from .arguments import parse
 from .errors import UsageError
 from .text import say
 
+MODULES = {"run": ".run", "compare": ".compare.command", "profile": ".profile.command"}
 PACKAGES_NEEDED = {
     "run": (),
     "compare": ("matplotlib", "psutil", "rich", "scipy"),
@@ -23,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         options, program = parse(sys.argv[1:] if argv is None else argv)
         require_packages(options.command)
-        command = importlib.import_module(f".{options.command}", __name__)
+        command = importlib.import_module(MODULES[options.command], __name__)
         status: int = command.main(options, program)
         sys.stdout.flush()
     except UsageError as error:

@@ -2,7 +2,7 @@
  * OpenSSL calls in here from ssl's methods, which release it. False means that memory ran out. */
 #pragma once
 
-#include "state.h"
+#include "cpython/state.h"
 
 typedef struct {
     char *memory;

@@ -1,6 +1,6 @@
 #include "io/tls/openssl.h"
 
-#include "calls.h"
+#include "support/calls.h"
 
 #include <dlfcn.h>
 

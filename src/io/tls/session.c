@@ -1,6 +1,6 @@
 #include "io/tls/session.h"
 
-#include "calls.h"
+#include "support/calls.h"
 
 /* A MemoryBIO keeps its greatest size for good, so it gets about one record at a time. */
 enum { ENCRYPTED_RECORD_SIZE = RECORD_SIZE + 1024 };
@@ -37,7 +37,7 @@ is_inherited(PyObject *ssl_object, PyObject *name)
     }
     PyObject *function = PyMethod_Check(method) ? PyMethod_GET_FUNCTION(method) : NULL;
     bool inherited = function != NULL && SSLObject != NULL &&
-                     function == _PyType_Lookup((PyTypeObject *)SSLObject, name);
+                     function == class_attribute((PyTypeObject *)SSLObject, name);
     Py_DECREF(method);
     return inherited;
 }

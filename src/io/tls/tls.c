@@ -1,10 +1,10 @@
 /* The TLS transport's life: handshake, reading, shutdown. */
 #include "io/tls/tls.h"
 
-#include "calls.h"
 #include "io/deliver.h"
 #include "io/tls/layer.h"
 #include "loop/schedule.h"
+#include "support/calls.h"
 #include "task/future.h"
 
 static int

@@ -4,7 +4,7 @@
  * the transport below. */
 #pragma once
 
-#include "state.h"
+#include "cpython/state.h"
 
 extern PyTypeObject *TlsType;
 

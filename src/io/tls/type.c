@@ -1,12 +1,12 @@
 /* The TLS transport as a Python object. */
 #include "io/tls/tls.h"
 
-#include "calls.h"
 #include "io/flow.h"
 #include "io/stream.h"
 #include "io/tls/layer.h"
 #include "io/transport_type.h"
 #include "io/writing.h"
+#include "support/calls.h"
 
 enum { WRITE_HIGH_WATER = 512 * 1024, READ_HIGH_WATER = 256 * 1024 };
 
@@ -37,6 +37,9 @@ static const TransportOps tls_ops = {
     .close = tls_close,
     .abort = tls_abort,
     .find_extra = tls_find_extra,
+    .receive = tls_receive,
+    .note_eof = tls_note_eof,
+    .note_lost = tls_note_lost,
 };
 
 static PyObject *

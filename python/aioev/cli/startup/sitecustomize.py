@@ -174,7 +174,7 @@ class Chooser:
             self.note("--accelerate replaced none of asyncio's helpers on this Python")
 
     def record(self) -> None:
-        from aioev.cli.recording import Recording
+        from aioev.cli.profile.recording import Recording
 
         trace = bool(os.environ["AIOEV_TRACE"])
         self.on_running = Recording(os.environ["AIOEV_RECORDINGS"], trace=trace).watch

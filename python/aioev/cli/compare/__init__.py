@@ -1,0 +1,1 @@
+"""`aioev compare`. Its entry point is in `command`."""

@@ -1,0 +1,1 @@
+"""`aioev profile`. Its entry point is in `command`."""

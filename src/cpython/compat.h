@@ -1,0 +1,160 @@
+/* Differences between CPython versions and builds, so that the rest reads as one dialect. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <structmember.h>
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PYTHON_3_12 (PY_VERSION_HEX >= 0x030C0000)
+#define PYTHON_3_13 (PY_VERSION_HEX >= 0x030D0000)
+#define PYTHON_3_14 (PY_VERSION_HEX >= 0x030E0000)
+#define PYTHON_3_15 (PY_VERSION_HEX >= 0x030F0000)
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define COLD __attribute__((cold, noinline))
+
+/* `name` as a class or its bases define it: borrowed, or NULL. Runs no Python code. */
+#define class_attribute(type, name) _PyType_Lookup(type, name)
+
+/* Without the module. */
+#define class_name(type) _PyType_Name(type)
+
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+#if !PYTHON_3_12
+static inline PyObject *
+PyErr_GetRaisedException(void)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (type == NULL) {
+        return NULL;
+    }
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback != NULL) {
+        PyException_SetTraceback(value, traceback);
+        Py_DECREF(traceback);
+    }
+    Py_DECREF(type);
+    return value;
+}
+
+static inline void
+PyErr_SetRaisedException(PyObject *exception)
+{
+    if (exception == NULL) {
+        PyErr_Clear();
+        return;
+    }
+    PyErr_Restore(Py_NewRef(Py_TYPE(exception)), exception, PyException_GetTraceback(exception));
+}
+#endif
+
+#if !PYTHON_3_13
+#define PyObject_GetOptionalAttr _PyObject_LookupAttr
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+
+static inline int
+PyWeakref_GetRef(PyObject *reference, PyObject **object)
+{
+    PyObject *found = PyWeakref_GetObject(reference);
+    *object = (found == NULL || found == Py_None) ? NULL : Py_NewRef(found);
+    return found == NULL ? -1 : *object != NULL;
+}
+#endif
+
+/* Both references are owned, and may be NULL. Unlike PyErr_GetHandledException(), this does not
+ * look into outer coroutines, so swapping back leaves all as it was. */
+static inline PyObject *
+swap_handled_exception(PyObject *exception)
+{
+    _PyErr_StackItem *item = PyThreadState_Get()->exc_info;
+    PyObject *previous = item->exc_value;
+    item->exc_value = exception;
+    return previous;
+}
+
+/* A leaf lock: never call Python, or decref, while holding it. The GIL does its job elsewhere. */
+#ifdef Py_GIL_DISABLED
+typedef PyMutex Lock;
+#define lock_acquire(lock) PyMutex_Lock(lock)
+#define lock_release(lock) PyMutex_Unlock(lock)
+#else
+typedef char Lock;
+#define lock_acquire(lock) ((void)(lock))
+#define lock_release(lock) ((void)(lock))
+#endif
+
+/* Take a reference through a borrowed pointer whose object may be dying in another thread. */
+#ifdef Py_GIL_DISABLED
+#define allow_try_incref(object) PyUnstable_EnableTryIncRef((PyObject *)(object))
+#define try_incref(object) PyUnstable_TryIncRef(object)
+#else
+#define allow_try_incref(object) ((void)(object))
+#define try_incref(object) (Py_REFCNT(object) > 0 && Py_NewRef(object) != NULL)
+#endif
+
+/* For a type that lives as long as the process. Without the GIL, every loop that frees one of its
+ * instances would contend for its count. */
+#ifdef Py_GIL_DISABLED
+PyAPI_FUNC(void) _Py_SetImmortal(PyObject *object); // NOLINT(bugprone-reserved-identifier)
+#define stop_counting_references(type) _Py_SetImmortal((PyObject *)(type))
+#else
+#define stop_counting_references(type) ((void)(type))
+#endif
+
+/* Evaluate `statement` inside the object's critical section, which costs nothing under the GIL. */
+#define WITH_OBJECT_LOCKED(object, statement)                                                      \
+    do {                                                                                           \
+        Py_BEGIN_CRITICAL_SECTION(object);                                                         \
+        statement;                                                                                 \
+        Py_END_CRITICAL_SECTION();                                                                 \
+    } while (0)
+
+/* Define `name##_locked`, for a method table: the method inside its object's critical section. */
+#define LOCKED_METHOD(name)                                                                        \
+    static PyObject *name##_locked(PyObject *self, PyObject *arg)                                  \
+    {                                                                                              \
+        PyObject *result;                                                                          \
+        WITH_OBJECT_LOCKED(self, result = name((void *)self, arg));                                \
+        return result;                                                                             \
+    }
+
+#define LOCKED_KEYWORD_METHOD(name)                                                                \
+    static PyObject *name##_locked(PyObject *self, PyObject *const *args, Py_ssize_t nargs,        \
+                                   PyObject *kwnames)                                              \
+    {                                                                                              \
+        PyObject *result;                                                                          \
+        WITH_OBJECT_LOCKED(self, result = name((void *)self, args, nargs, kwnames));               \
+        return result;                                                                             \
+    }
+
+/* Whether the caller's reference is the only one. Without the GIL, only its maker can tell. */
+#ifdef Py_GIL_DISABLED
+#define is_only_reference(object) PyUnstable_Object_IsUniquelyReferenced((PyObject *)(object))
+#else
+#define is_only_reference(object) (Py_REFCNT(object) == 1)
+#endif
+
+static inline bool
+has_weak_references(PyObject *object)
+{
+    return *(PyObject **)((char *)object + Py_TYPE(object)->tp_weaklistoffset) != NULL;
+}
+
+/* PyObject_ClearWeakRefs(), without the call for an object that has none. */
+static inline void
+clear_weak_references(PyObject *object)
+{
+#ifndef Py_GIL_DISABLED
+    if (!has_weak_references(object)) {
+        return;
+    }
+#endif
+    PyObject_ClearWeakRefs(object);
+}

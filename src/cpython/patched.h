@@ -1,0 +1,76 @@
+/* The one answer to "is this still the original?".
+ *
+ * A fast path does in C what some Python names would do. aioev/_originals.py lists those names for
+ * each path, and the path takes asyncio's own way while any of them is replaced. */
+#pragma once
+
+#include "cpython/state.h"
+
+#include <stdatomic.h>
+
+// clang-format off
+#define FAST_PATHS(X)                                                                              \
+    X(CALL_SOON) X(CALL_SOON_THREADSAFE) X(CALL_AT) X(CALL_LATER) X(NEW_HANDLE) X(NEW_TIMER)       \
+    X(RUN_HANDLE) X(RUN_ONCE) X(TIME) X(CLOCK) X(GET_DEBUG) X(CREATE_FUTURE) X(CREATE_TASK)        \
+    X(WATCH) X(STREAM_READER) X(EXTRA_INFO) X(RECEIVE) X(SEND) X(ACCEPT) X(CONNECT) X(PIPE)        \
+    X(SENDFILE) X(TLS_RECORDS) X(LOOKUP) X(EXECUTOR) X(SOCKET_CALLS) X(START_TLS)
+
+enum {
+#define X(name) FAST_INDEX_##name,
+    FAST_PATHS(X)
+#undef X
+    FAST_PATH_COUNT
+};
+
+enum {
+#define X(name) FAST_##name = 1 << FAST_INDEX_##name,
+    FAST_PATHS(X)
+#undef X
+};
+// clang-format on
+
+/* A set of those FAST_ bits. */
+typedef unsigned FastPaths;
+
+/* For Python: patched("LOOKUP"), and patched("EXECUTOR", loop) for patched_on(). */
+extern PyMethodDef patched_functions[];
+
+int patched_init(void);
+
+/* The paths for which no watcher vouches: since import, one of their names has been assigned to. */
+extern _Atomic FastPaths patched_suspects;
+bool patched_look(FastPaths paths);
+
+/* Whether a name that these paths bypass is replaced on its class or module, or has had its code
+ * swapped. Runs no Python code. */
+static inline bool
+patched(FastPaths paths)
+{
+    paths &= atomic_load_explicit(&patched_suspects, memory_order_relaxed);
+    return unlikely(paths != 0) && patched_look(paths);
+}
+
+/* patched(), or whether `object` or its subclass overrides one of those methods; or -1.
+ * May run Python code. */
+int patched_on(PyObject *object, FastPaths paths);
+
+/* What one loop overrides. A loop is asked too often for patched_on(), so it keeps track. */
+typedef struct {
+    unsigned class_version;
+    FastPaths on_class, on_instance;
+} Overrides;
+
+void overrides_read_class(Overrides *overrides, PyTypeObject *type);
+
+/* An attribute of the loop has been set or deleted. */
+int overrides_note_attribute(Overrides *overrides, PyObject *loop, PyObject *name);
+
+/* CPython changes a class's version tag whenever it, or a base, is patched. */
+static inline FastPaths
+overrides_of(Overrides *overrides, PyTypeObject *type)
+{
+    if (unlikely(type->tp_version_tag != overrides->class_version || type->tp_version_tag == 0)) {
+        overrides_read_class(overrides, type);
+    }
+    return overrides->on_class | overrides->on_instance;
+}

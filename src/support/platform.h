@@ -1,0 +1,97 @@
+/* The calls that only Linux has. A port replaces this file. Failures are -1 with errno set. */
+#pragma once
+
+#include "cpython/compat.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PLATFORM_EV_BACKEND EVBACKEND_EPOLL
+#define PLATFORM_SEND_FLAGS (MSG_NOSIGNAL | MSG_DONTWAIT)
+#define PLATFORM_SOCK_NONBLOCK SOCK_NONBLOCK
+
+/* The clock of time.monotonic(), rounded as it rounds. */
+static inline double
+platform_monotonic(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)((now.tv_sec * 1000000000LL) + now.tv_nsec) / 1e9;
+}
+
+/* Whether epoll would take the descriptor: EBADF if closed or O_PATH, EPERM for a plain file.
+ * The kernel makes those checks before it notices that the first argument is no epoll set. */
+static inline int
+platform_check_pollable(int fd)
+{
+    epoll_ctl(fd, EPOLL_CTL_DEL, fd, NULL);
+    return errno == EINVAL ? 0 : -1;
+}
+
+/* Whether any descriptor of the set is ready. They stay ready, and in their order. */
+static inline bool
+platform_has_events(int set)
+{
+    struct epoll_event events[64];
+    return epoll_wait(set, events, sizeof events / sizeof *events, 0) != 0;
+}
+
+static inline void
+platform_stop_polling(int set, int fd)
+{
+    epoll_ctl(set, EPOLL_CTL_DEL, fd, NULL);
+}
+
+static inline int
+platform_waker_open(void)
+{
+    return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+}
+
+static inline void
+platform_waker_signal(int fd)
+{
+    eventfd_write(fd, 1);
+}
+
+static inline void
+platform_waker_drain(int fd)
+{
+    eventfd_t count;
+    eventfd_read(fd, &count);
+}
+
+/* The new socket is non-blocking and close-on-exec. */
+static inline int
+platform_accept(int fd, struct sockaddr *address, socklen_t *length)
+{
+    return accept4(fd, address, length, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
+/* Advances `*position`, and leaves the file's own alone. */
+static inline ssize_t
+platform_send_file(int socket, int file, off_t *position, size_t size)
+{
+    return sendfile(socket, file, position, size);
+}
+
+static inline int
+platform_set_nodelay(int fd, int on)
+{
+    return setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+/* A descriptor that turns readable when the child exits. Some Pythons lack os.pidfd_open. */
+static inline int
+platform_open_child(pid_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
