@@ -113,28 +113,38 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("loop_spec", variants, indirect=True)
 
 
+def call_with_its_share(function, values):
+    return function(**{name: values[name] for name in inspect.signature(function).parameters})
+
+
+def marks_for_stock(item):
+    for race in item.iter_markers("stock_race"):
+        yield pytest.mark.skip(reason=f"on stock asyncio, now and then {race.args[0]}")
+    for bug in item.iter_markers("stock_bug"):
+        good_from, when = bug.kwargs.get("good_from"), bug.kwargs.get("when", lambda: True)
+        is_fixed = good_from and not is_before(good_from)
+        if not is_fixed and call_with_its_share(when, item.callspec.params):
+            yield pytest.mark.xfail(reason=bug.args[0])
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("aioev_only") and AIOEV not in LOOPS:
             item.add_marker(pytest.mark.skip(reason="LOOP names another loop"))
-        for bug in list(item.iter_markers("stock_bug")):
-            good_from = bug.kwargs.get("good_from")
-            if item.callspec.params["loop_spec"] == STOCK and (
-                not good_from or is_before(good_from)
-            ):
-                item.add_marker(pytest.mark.xfail(reason=bug.args[0]))
+        if hasattr(item, "callspec") and item.callspec.params.get("loop_spec") == STOCK:
+            for mark in list(marks_for_stock(item)):
+                item.add_marker(mark)
 
 
 def call_test(item):
     test, fixtures = item.obj, item.funcargs
-    kwargs = {name: fixtures[name] for name in inspect.signature(test).parameters}
     if not inspect.iscoroutinefunction(test):
-        test(**kwargs)
+        call_with_its_share(test, fixtures)
         return
     errors = fixtures["loop_errors"]
     with asyncio.Runner(loop_factory=pkgutil.resolve_name(fixtures["loop_spec"])) as runner:
         runner.get_loop().set_exception_handler(lambda _, context: errors.append(context))
-        runner.run(test(**kwargs))
+        runner.run(call_with_its_share(test, fixtures))
     assert not errors, f"reached the loop's exception handler: {errors}"
 
 

@@ -66,7 +66,7 @@ class CPythonSuite:
             "timeout": self.options.timeout,
             "expected": []
             if loop in comparison.BASELINES
-            else comparison.expected_failures(EXPECTED),
+            else comparison.listed("expected", EXPECTED),
         }
         environment = comparison.worker_environment(CPYTHON_SUITE=self.options.suite.resolve())
         with tempfile.TemporaryDirectory() as folder:

@@ -46,13 +46,13 @@ def worker_environment(*folders, **variables):
     return {**os.environ, "PYTHONPATH": path, **variables}
 
 
-def expected_failures(path):
-    """The id patterns that apply to this Python."""
+def listed(kind, path):
+    """The id patterns of the "expected" or the "racing" entries that apply to this Python."""
     series = "{}.{}".format(*sys.version_info)
     names = {series, platform.python_version()}
     return [
         pattern
-        for entry in tomllib.loads(path.read_text()).get("expected", [])
+        for entry in tomllib.loads(path.read_text()).get(kind, [])
         if names & set(entry.get("only", names)) and not names & set(entry.get("except", ()))
         for pattern in entry["tests"]
     ]
@@ -66,19 +66,27 @@ def having(outcome, results):
     return {test for test, result in results.items() if result["outcome"] == outcome}
 
 
-def results_on(loop, suite, failed_only, patterns):
+def deserves_second_try(loop, test, result, racing):
+    """Another try on a baseline only raises the bar. aioev gets one where stock asyncio races."""
+    # The cause of a crash may be in an earlier test, which another try would leave out.
+    return not result.get("crashed") and (loop in BASELINES or matches(test, racing))
+
+
+def results_on(loop, suite, failed_only, racing):
     saved = BUILD / f"{suite.name}-py{platform.python_version()}-{loop}.json"
     if loop in BASELINES and saved.exists():
         return json.loads(saved.read_text())
     print(f"Running {suite.name} on {loop}", flush=True)
-    results = json.loads(saved.read_text()) if failed_only and saved.exists() else suite.run(loop)
+    if failed_only and saved.exists():
+        results = json.loads(saved.read_text())
+        results |= rerun(suite, loop, having("failed", results))
+    else:
+        results = suite.run(loop)
 
-    # These suites race real timers, so a busy machine fails a few tests on any loop.
-    unexpected = {test for test in having("failed", results) if not matches(test, patterns)}
-    if not failed_only:
-        # A crash is never forgiven: its cause may be in an earlier test.
-        unexpected -= {test for test in unexpected if results[test].get("crashed")}
-    second_try = rerun(suite, loop, unexpected)
+    failed = having("failed", results)
+    second_try = rerun(
+        suite, loop, {t for t in failed if deserves_second_try(loop, t, results[t], racing)}
+    )
     for test in sorted(having("passed", second_try)):
         print(f"Passed only on the second try: {test}")
     results |= second_try
@@ -123,8 +131,8 @@ def compare(suite, options, expected_file):
     """Print the counts and the faults; return whether aioev did as well as stock asyncio."""
     ours = "accelerated" if options.accelerate else "aioev"
     loops = [ours if loop == "aioev" else loop for loop in options.loops]
-    patterns = expected_failures(expected_file)
-    results = {loop: results_on(loop, suite, options.failed, patterns) for loop in loops}
+    patterns, racing = listed("expected", expected_file), listed("racing", expected_file)
+    results = {loop: results_on(loop, suite, options.failed, racing) for loop in loops}
     faults = []
     if ours in results:
         faults += find_faults(suite, results[ours], results.get("asyncio"), patterns)
