@@ -1,13 +1,17 @@
-"""Builds the extension. Everything else is in pyproject.toml."""
+"""Builds the extension, where it runs. Everything else is in pyproject.toml."""
 
 import os
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Distribution, Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
+
+NEWEST_PYTHON = (3, 15)
+OLDEST_FREE_THREADED_PYTHON = (3, 14)
 
 MISSING_LIBEV = """\
 aioev needs the headers of libev, and the compiler cannot find ev.h. Install them and try again:
@@ -25,7 +29,18 @@ class BuildExtension(build_ext):
             for extension in self.extensions:
                 extension.extra_compile_args.append("-flto=auto")
                 extension.extra_link_args.append("-flto=auto")
+        self.compile_on_every_core()
         super().build_extensions()
+
+    def compile_on_every_core(self) -> None:
+        """setuptools' own --parallel gives each extension one core, and we have one extension."""
+        compile_in_turn = self.compiler.compile
+
+        def compile_at_once(sources, **options):
+            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+                return list(pool.map(lambda file: compile_in_turn([file], **options)[0], sources))
+
+        self.compiler.compile = compile_at_once
 
     def require_libev(self) -> None:
         # A compiler that does not work at all is left to fail with its own message.
@@ -45,31 +60,41 @@ class BuildExtension(build_ext):
         return True
 
 
-if sys.platform != "linux" or sys.implementation.name != "cpython":
-    sys.exit(
-        "aioev is tested with CPython on Linux only, and does not build for "
-        f"{sys.implementation.name} on {sys.platform}. To depend on it only where it runs, write: "
-        "aioev; sys_platform == 'linux' and implementation_name == 'cpython'"
-    )
-if sysconfig.get_config_var("Py_GIL_DISABLED") and sys.version_info < (3, 14):
-    sys.exit("aioev needs Python 3.14 or later for a free-threaded build.")
+class ForThisPythonOnly(Distribution):
+    """Tags a wheel that has no extension, or a cache could serve it to a Python that has one."""
 
-setup(
-    cmdclass={"build_ext": BuildExtension},
-    ext_modules=[
-        Extension(
-            "aioev._core",
-            sources=sorted(map(str, Path("src").rglob("*.c"))),
-            depends=sorted(map(str, Path("src").rglob("*.h"))),
-            include_dirs=["src"],
-            libraries=["ev"],
-            extra_compile_args=[
-                "-std=gnu11",
-                "-O3",
-                "-fno-plt",
-                "-fvisibility=hidden",
-                "-fno-strict-aliasing",
-            ],
-        )
-    ],
-)
+    def has_ext_modules(self) -> bool:
+        return True
+
+
+def wants_extension() -> bool:
+    version = sys.version_info[:2]
+    is_free_threaded = sysconfig.get_config_var("Py_GIL_DISABLED")
+    return (
+        os.getenv("AIOEV_NO_EXTENSION", "") in ("", "0")
+        and (sys.platform, sys.implementation.name) == ("linux", "cpython")
+        and version <= NEWEST_PYTHON
+        and (version >= OLDEST_FREE_THREADED_PYTHON or not is_free_threaded)
+    )
+
+
+if wants_extension():
+    core = Extension(
+        "aioev._core",
+        sources=sorted(map(str, Path("src").rglob("*.c"))),
+        depends=sorted(map(str, Path("src").rglob("*.h"))),
+        include_dirs=["src"],
+        libraries=["ev"],
+        extra_compile_args=[
+            "-std=gnu11",
+            "-fno-plt",
+            "-fvisibility=hidden",
+            "-fno-strict-aliasing",
+            # The checks' builds choose their own optimisation, and keep the assertions.
+            *os.getenv("AIOEV_CFLAGS", "-O3 -DNDEBUG").split(),
+        ],
+    )
+    setup(cmdclass={"build_ext": BuildExtension}, ext_modules=[core])
+else:
+    # In a folder of its own, so that an extension built here earlier is not packed.
+    setup(distclass=ForThisPythonOnly, options={"build": {"build_base": "build/no-extension"}})

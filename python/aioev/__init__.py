@@ -4,9 +4,17 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._core import Future, Task
-from ._loop import Loop, new_batching_loop
+from ._extension import why_not_native as _why_not_native
 from ._stats import Stats
+
+is_native: bool = _why_not_native is None
+"""Whether the C extension is in use. If not, every loop that aioev makes is stock asyncio's."""
+
+if TYPE_CHECKING or is_native:
+    from ._core import Future, Task
+    from ._loop import Loop, new_batching_loop
+else:
+    from ._fallback import Future, Loop, Task, new_batching_loop
 
 if TYPE_CHECKING:
     from ._policy import EventLoopPolicy
@@ -19,13 +27,17 @@ __all__ = [
     "Task",
     "accelerate",
     "install",
+    "is_native",
     "new_batching_loop",
     "new_event_loop",
     "run",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _T = TypeVar("_T")
+_HAS_POLICIES = hasattr(asyncio, "set_event_loop_policy")  # Python 3.16 removes them
+if not _HAS_POLICIES:
+    __all__.remove("EventLoopPolicy")
 
 
 def new_event_loop() -> Loop:
@@ -42,15 +54,26 @@ def run(
     """`asyncio.run()`, on an aioev loop."""
     if asyncio._get_running_loop() is not None:
         raise RuntimeError("asyncio.run() cannot be called from a running event loop")
-    with asyncio.Runner(debug=debug, loop_factory=loop_factory) as runner:
-        return runner.run(main)
+    runner = asyncio.Runner(debug=debug, loop_factory=loop_factory or asyncio.new_event_loop)
+    # Given a factory, Runner leaves this out. Profilers such as Datadog's find loops by it.
+    asyncio.set_event_loop(runner.get_loop())
+    try:
+        with runner:
+            return runner.run(main)
+    finally:
+        asyncio.set_event_loop(None)
 
 
 def install() -> None:
     """Make aioev the loop that `asyncio.run()` and `asyncio.new_event_loop()` create."""
-    from ._policy import EventLoopPolicy
+    if _HAS_POLICIES:
+        from ._policy import EventLoopPolicy
 
-    asyncio.set_event_loop_policy(EventLoopPolicy())
+        asyncio.set_event_loop_policy(EventLoopPolicy())
+    else:  # No such Python has the extension, so asyncio's own choice is ours too.
+        from ._fallback import warn_once
+
+        warn_once()
 
 
 def accelerate(enabled: bool = True) -> list[str]:
@@ -58,6 +81,8 @@ def accelerate(enabled: bool = True) -> list[str]:
 
     Returns the names that are now replaced, such as "asyncio.Queue.get".
     """
+    if not is_native:
+        return []
     from ._accelerate import switch
 
     return switch(enabled)
@@ -68,6 +93,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name != "EventLoopPolicy":
             raise AttributeError(f"module 'aioev' has no attribute {name!r}")
+        if not _HAS_POLICIES:
+            raise AttributeError("this Python has no event loop policies: use aioev.run()")
         from ._policy import EventLoopPolicy
 
         return EventLoopPolicy

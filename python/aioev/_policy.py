@@ -2,7 +2,7 @@
 
 import asyncio
 
-from ._loop import Loop
+from . import Loop
 
 
 # Up to 3.13, the default policy also provides the child watcher that other loops need.
