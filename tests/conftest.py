@@ -20,6 +20,7 @@ import asyncio
 import inspect
 import os
 import pkgutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,14 @@ STOCK = "asyncio:new_event_loop"
 AIOEV = "aioev:new_event_loop"
 LOOPS = [os.environ["LOOP"]] if "LOOP" in os.environ else [STOCK, AIOEV]
 TIMEOUT = float(os.environ.get("CASE_TIMEOUT", "20"))
+
+
+def pytest_configure():
+    """`&` and nohup leave signals ignored, which every process that a test starts would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
 @pytest.fixture(autouse=True)

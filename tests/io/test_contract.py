@@ -12,9 +12,11 @@ from support.protocols import CHUNK, BufferedRecorder, Echo, Recorder, assert_sa
 from support.waiting import turns, until
 
 ENDINGS = pytest.mark.parametrize("ending", ["close", "abort"])
-LOST_TWICE = pytest.mark.stock_bug(
-    "ending inside resume_writing loses the connection twice", good_from="3.14.8"
-)
+
+
+def lost_twice(when):
+    reason = "ending inside resume_writing loses the connection twice"
+    return pytest.mark.stock_bug(reason, good_from="3.14.8", when=when)
 
 
 def calling(method):
@@ -67,7 +69,9 @@ async def test_writes_of_every_size_and_type_keep_their_order(connect, recorder)
     assert_same(ours.data, sent)
 
 
-@pytest.mark.stock_bug("it counts the items of a view, not its bytes")
+@pytest.mark.stock_bug(
+    "it counts the items of a view, not its bytes", when=lambda kind: "tls" not in kind
+)
 async def test_view_of_wide_items_is_sent_whole(connect):
     ours, peer = await connect(Recorder(), Recorder())
     numbers = array.array("q", range(200_000))
@@ -289,7 +293,7 @@ async def test_tiny_receive_buffer(connect):
     assert_same(ours.data, sent)
 
 
-@LOST_TWICE
+@lost_twice(lambda kind: "tls" not in kind)
 async def test_producer_that_writes_from_resume_writing(connect):
     sent = []
 
@@ -348,7 +352,9 @@ async def test_ending_again_while_the_connection_ends(connect, callback, ending)
 
 @ENDINGS
 @pytest.mark.parametrize("callback", ["pause", "resume"])
-@LOST_TWICE
+@lost_twice(
+    lambda kind, callback, ending: callback == "resume" and (ending == "abort" or "tls" not in kind)
+)
 async def test_ending_inside_flow_control(connect, callback, ending):
     ours, peer = await connect(Recorder(**{callback: calling(ending)}), Recorder())
     sent = ours.write_until_paused()

@@ -124,7 +124,11 @@ async def test_malformed_address_ends_the_endpoint(loop_errors):
 
 
 @pytest.mark.parametrize("ending", ["close", "abort"])
-@pytest.mark.stock_bug("the size of the emptied queue is not zero", good_from="3.15.1")
+@pytest.mark.stock_bug(
+    "the size of the emptied queue is not zero",
+    good_from="3.15.1",
+    when=lambda ending: ending == "abort",
+)
 async def test_full_socket_queues_copies_which_close_sends_and_abort_drops(ending, short_dir):
     near, far = unix_pair(socket.SOCK_DGRAM)
     far.bind(f"{short_dir}/r")  # stock asyncio cannot send to a peer that has no name

@@ -7,7 +7,9 @@ from support.sockets import tcp_pair
 from support.waiting import turns, until
 
 INNER_ABORT_FAILS = pytest.mark.stock_bug(
-    "aborting TLS inside TLS raises TypeError", good_from="3.11.17 3.12.15"
+    "aborting TLS inside TLS raises TypeError",
+    good_from="3.11.17 3.12.15",
+    when=lambda kind: "tls" in kind,
 )
 
 

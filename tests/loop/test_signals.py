@@ -26,7 +26,7 @@ def test_ctrl_c_interrupts_the_loop(new_loop, load, tcp_pair):
         loop.run_forever()
 
 
-@pytest.mark.stock_bug("an interrupt between two turns skips the clean-up of run_forever")
+@pytest.mark.stock_race("an interrupt between two turns skips the clean-up of run_forever")
 def test_loop_is_usable_wherever_ctrl_c_hit_it(new_loop, tcp_pair):
     near, _far = tcp_pair()
     with closing(new_loop()) as loop:
