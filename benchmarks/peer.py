@@ -1,11 +1,11 @@
 """The process at the other end of a workload: a load client or a server, driven line by line."""
 
 import asyncio
-import ctypes
 import os
 import subprocess
-import time
 from typing import Self
+
+from aioev.cli.compare.cpu_clock import own_cpu_seconds
 
 HOST = "127.0.0.1"
 
@@ -44,8 +44,4 @@ class Peer:
         return await self.reply()
 
     def cpu_time(self) -> float:
-        # /proc counts in ticks of 10 ms, too coarse for a short run.
-        clock = ctypes.c_int()
-        if error := ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)):
-            raise OSError(error, os.strerror(error))
-        return time.clock_gettime(clock.value)
+        return own_cpu_seconds(self.process.pid)

@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
 
-from aioev.cli.compare import loads, servers
+from aioev.cli.compare import servers, wrk
 from aioev.cli.compare.ratios import ratio
 from aioev.cli.compare.rounds import interleave
 from aioev.cli.tables import format_seconds
@@ -30,7 +30,7 @@ def cpu_per_request(name):
     uvicorn = f"profiler_cost:app --loop {{loop}} --port {port} --lifespan off --no-access-log"
     program = ["-m", "uvicorn", "--app-dir", str(Path(__file__).parent), *uvicorn.split()]
     with servers.serve([sys.executable, "-m", "aioev", *COMMANDS[name], *program], port) as server:
-        load, seconds = servers.under_load(server, lambda: loads.wrk(url, seconds=2))
+        load, seconds = servers.under_load(server, lambda: wrk.load(url, seconds=2))
         server.stop()
     return seconds / load.requests
 

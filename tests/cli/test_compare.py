@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
-from aioev.cli.compare.comparison import Comparison
+from aioev.cli.compare.results import Comparison
 from aioev.cli.loops import LoopChoice
 
 LOG_LOOP = """

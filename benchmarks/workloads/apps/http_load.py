@@ -6,7 +6,7 @@ import http.client
 import math
 import ssl
 
-from aioev.cli.compare import loads
+from aioev.cli.compare import wrk
 from benchmarks.job import Job, check
 from benchmarks.peer import HOST
 
@@ -31,12 +31,12 @@ def check_replies(port: int, certificate: str | None) -> None:
 
 
 async def measure_server(job: Job, port: int, certificate: str | None = None) -> None:
-    loads.require_wrk()
+    wrk.require_installed()
     url = f"{'https' if certificate else 'http'}://{HOST}:{port}/"
     seconds = job.batches or math.ceil(job.seconds)  # wrk takes whole seconds.
     await asyncio.to_thread(check_replies, port, certificate)
     with job.timing() as sample:
-        load = await asyncio.to_thread(loads.wrk, url, seconds=seconds, connections=job.width)
+        load = await asyncio.to_thread(wrk.load, url, seconds=seconds, connections=job.width)
         if load.errors or not load.requests:
             raise RuntimeError(f"wrk counted {load.errors} errors")
         sample.operations, sample.p99_seconds = int(load.requests), load.p99_seconds

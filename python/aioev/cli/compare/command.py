@@ -23,7 +23,7 @@ from ..program import Program, environment
 from ..tables import make_console, print_table
 from ..text import count, printable, say
 from . import processes
-from .comparison import Comparison, Metric
+from .results import Comparison, Metric
 from .rounds import interleave
 from .trials import RUN_TIMEOUT, Figures, Trial, choose_traffic
 

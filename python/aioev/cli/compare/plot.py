@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..text import printable
-from .comparison import Comparison, Metric
+from .results import Comparison, Metric
 
 AIOEV_COLOUR = "#2f81d6"
 OTHER_COLOUR = "#b6bdc6"

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from typing import IO
 import psutil
 
 from ..errors import RunError
+from .cpu_clock import own_cpu_seconds
 
 # Stock asyncio's 256 KiB receive buffer makes glibc map and unmap memory for every read in a
 # small process. Without these settings every other loop would look better than it is.
@@ -68,9 +68,7 @@ class Process:
         for member in self.members():
             with suppress(psutil.NoSuchProcess, OSError):  # It ended meanwhile.
                 reaped = member.cpu_times()
-                total += (
-                    _own_cpu_seconds(member.pid) + reaped.children_user + reaped.children_system
-                )
+                total += own_cpu_seconds(member.pid) + reaped.children_user + reaped.children_system
         return total
 
     def stdout(self) -> str:
@@ -97,11 +95,6 @@ class Process:
             return self.wait(grace)
         self._supervisor.terminate()
         return self.wait()
-
-
-def _own_cpu_seconds(pid: int) -> float:
-    # The clock of clock_getcpuclockid(3). psutil's figures advance only in steps of 10 ms.
-    return time.clock_gettime(~pid << 3 | 2)
 
 
 def _tail(file: IO[bytes]) -> str:

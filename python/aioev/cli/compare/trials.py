@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 from ..errors import RunError, UsageError
 from ..loops import LoopChoice
 from ..program import Program, environment
-from . import loads, processes, servers
+from . import processes, servers, wrk
+from .traffic import Load, run_load
 
 Figures = dict[str, float]
 
@@ -28,7 +29,7 @@ class Traffic:
     description: str
     host: str
     port: int
-    load: Callable[[], loads.Load]
+    load: Callable[[], Load]
     warm_up: Callable[[], object] | None = None  # For each fresh server, before it is measured.
 
 
@@ -58,15 +59,15 @@ def wrk_traffic(options: Namespace) -> Traffic:
         raise UsageError(f"{options.url!r} is not a URL like http://127.0.0.1:8000/") from None
     if options.port not in (None, port):
         raise UsageError(f"--port is {options.port}, but the port of --url is {port}")
-    loads.require_wrk()
+    wrk.require_installed()
     seconds = options.duration or WRK_SECONDS
     connections = options.connections or WRK_CONNECTIONS
     return Traffic(
         f"wrk on {options.url} for {seconds} s with {connections} connections",
         url.hostname,
         port,
-        load=lambda: loads.wrk(options.url, seconds=seconds, connections=connections),
-        warm_up=lambda: loads.wrk(options.url, seconds=1, connections=connections),
+        load=lambda: wrk.load(options.url, seconds=seconds, connections=connections),
+        warm_up=lambda: wrk.load(options.url, seconds=1, connections=connections),
     )
 
 
@@ -83,7 +84,7 @@ def command_traffic(options: Namespace) -> Traffic:
         options.load,
         "localhost",
         options.port,
-        load=lambda: loads.run_load(["/bin/sh", "-c", options.load], timeout=timeout),
+        load=lambda: run_load(["/bin/sh", "-c", options.load], timeout=timeout),
     )
 
 
