@@ -1,7 +1,13 @@
-/* Pacing the cycle collector while loops run. */
+/* Skipping futile collections of the older generations while loops run.
+ *
+ * The objects of requests in flight outlive a young collection and a middle one, and die by
+ * reference counting soon after. CPython still counts them as long-lived, so it goes on to run full
+ * collections of a heap that has not grown. The pacer holds middle collections back, by raising the
+ * second threshold, for as long as that is harmless. Young collections are left alone, and are its
+ * check points: it is one of `gc.callbacks`. docs/architecture.md gives the rules. */
 #pragma once
 
-#include "loop/loop.h"
+#include "cpython/compat.h"
 
 int pacer_init(PyObject *module);
 
@@ -10,6 +16,6 @@ int pacer_init(PyObject *module);
 int pacer_enter(void);
 int pacer_leave(void);
 
-/* The loop has nothing ready, and is about to poll for up to `timeout` seconds. Returns 1 if it has
- * run Python code, so that the loop must work out its timeout again; 0; or -1. */
-int pacer_before_sleep(double timeout);
+/* Runs a collection that has waited long enough, or shortens the timeout to when it will have.
+ * Otherwise it would wait for good in a program that has stopped allocating. */
+int pacer_before_poll(double *timeout);

@@ -197,8 +197,7 @@ poll_and_check_signals(Loop *loop)
     if ((loop->ready.length == 0 && PyErr_CheckSignals() < 0) || find_timeout(loop, &timeout) < 0) {
         return -1;
     }
-    int collected = timeout > 0 ? pacer_before_sleep(timeout) : 0;
-    if (collected < 0 || (collected && find_timeout(loop, &timeout) < 0) ||
+    if (pacer_before_poll(&timeout) < 0 ||
         (likely(loop->outside_wait == NULL) ? poller_poll(loop, timeout)
                                             : wait_outside(loop, timeout)) < 0 ||
         (loop->observer && loop->observer->ops->note_pause &&

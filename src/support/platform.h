@@ -4,10 +4,13 @@
 #include "cpython/compat.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -17,6 +20,41 @@
 #define PLATFORM_EV_BACKEND EVBACKEND_EPOLL
 #define PLATFORM_SEND_FLAGS (MSG_NOSIGNAL | MSG_DONTWAIT)
 #define PLATFORM_SOCK_NONBLOCK SOCK_NONBLOCK
+
+typedef struct {
+    long long resident_bytes;
+    long long spare_descriptors; /* at most: those from the lowest free number up to the limit */
+} PlatformUsage;
+
+/* It keeps no descriptor, and fails if none is free or /proc is not mounted. */
+static inline int
+platform_usage(PlatformUsage *usage)
+{
+    int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        return -1;
+    }
+    char text[64] = "";
+    ssize_t length = read(fd, text, sizeof text - 1);
+    close(fd);
+    const char *second_field = strchr(text, ' ');
+    struct rlimit limit;
+    if (length < 0 || second_field == NULL || getrlimit(RLIMIT_NOFILE, &limit) < 0) {
+        return -1;
+    }
+    usage->resident_bytes = strtoll(second_field, NULL, 10) * sysconf(_SC_PAGESIZE);
+    usage->spare_descriptors = (long long)Py_MIN(limit.rlim_cur, INT_MAX) - fd;
+    return 0;
+}
+
+/* glibc keeps freed blocks resident. musl gives them back by itself. */
+static inline void
+platform_return_free_memory(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
 
 /* The clock of time.monotonic(), rounded as it rounds. */
 static inline double
