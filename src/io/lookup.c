@@ -137,7 +137,9 @@ answer_to_list(const Answer *answer)
         return PyErr_SetFromErrno(PyExc_OSError);
     }
     if (answer->error != 0) {
-        PyObject *arguments = Py_BuildValue("is", answer->error, gai_strerror(answer->error));
+        PyObject *arguments =
+            Py_BuildValue("iN", answer->error,
+                          PyUnicode_DecodeLocale(gai_strerror(answer->error), "surrogateescape"));
         if (arguments != NULL) {
             PyErr_SetObject(state.gaierror, arguments);
             Py_DECREF(arguments);
@@ -155,6 +157,7 @@ answer_to_list(const Answer *answer)
     return list;
 }
 
+/* The answer for a numeric address and port, which needs no thread; otherwise None. */
 static PyObject *
 Lookups_parse(PyObject *unused, PyObject *const *args, Py_ssize_t nargs)
 {
@@ -165,7 +168,13 @@ Lookups_parse(PyObject *unused, PyObject *const *args, Py_ssize_t nargs)
     if (audit(args, &query.hints) < 0) {
         return NULL;
     }
+    /* To sort or filter several results, the C library reads a file and asks the kernel. */
+    bool may_block = query.hints.ai_socktype == 0 || (query.hints.ai_flags & AI_ADDRCONFIG);
+    PyThreadState *thread = may_block ? PyEval_SaveThread() : NULL;
     Answer answer = query_answer(&query);
+    if (thread != NULL) {
+        PyEval_RestoreThread(thread);
+    }
     PyObject *list = answer_to_list(&answer);
     if (answer.addresses != NULL) {
         freeaddrinfo(answer.addresses);
@@ -182,6 +191,7 @@ drop_ticket(PyObject *ticket)
     lookup_release(PyCapsule_GetPointer(ticket, TICKET));
 }
 
+/* (ticket, its number, a descriptor that is readable while any have finished), or None. */
 static PyObject *
 Lookups_start(Lookups *self, PyObject *const *args, Py_ssize_t nargs, PyObject *unused)
 {
@@ -189,11 +199,11 @@ Lookups_start(Lookups *self, PyObject *const *args, Py_ssize_t nargs, PyObject *
     if (!read_query(args, nargs, &query)) {
         return Py_NewRef(Py_None);
     }
-    if (audit(args, &query.hints) < 0) {
-        return NULL;
-    }
     if (self->resolver == NULL) {
         self->resolver = resolver_open();
+    }
+    if (self->resolver != NULL && audit(args, &query.hints) < 0) {
+        return NULL;
     }
     Lookup *lookup = self->resolver == NULL ? NULL : resolver_start(self->resolver, &query);
     if (lookup == NULL) {
@@ -225,6 +235,7 @@ Lookups_take_finished(Lookups *self, PyObject *unused)
 }
 LOCKED_METHOD(Lookups_take_finished)
 
+/* None if the lookup has not finished, as when a fork has left its thread behind. */
 static PyObject *
 Lookups_answer(Lookups *self, PyObject *ticket)
 {
@@ -232,17 +243,19 @@ Lookups_answer(Lookups *self, PyObject *ticket)
     if (lookup == NULL) {
         return NULL;
     }
-    return lookup->was_taken ? answer_to_list(&lookup->answer)
-                             : PyErr_Format(state.InvalidStateError, "the lookup has not finished");
+    return lookup->is_answered ? answer_to_list(&lookup->answer) : Py_NewRef(Py_None);
 }
 LOCKED_METHOD(Lookups_answer)
 
 static PyObject *
 Lookups_close(Lookups *self, PyObject *unused)
 {
-    if (self->resolver != NULL) {
-        resolver_close(self->resolver);
-        self->resolver = NULL;
+    Resolver *resolver = self->resolver;
+    self->resolver = NULL;
+    if (resolver != NULL) {
+        PyThreadState *thread = PyEval_SaveThread();
+        resolver_close(resolver);
+        PyEval_RestoreThread(thread);
     }
     return Py_NewRef(Py_None);
 }

@@ -75,6 +75,7 @@ line_release(Line *line)
 static void
 unlock_and_release(Resolver *self)
 {
+    assert(self->owners > 0);
     bool is_last = --self->owners == 0;
     pthread_mutex_unlock(&self->mutex);
     if (!is_last) {
@@ -93,6 +94,7 @@ work(void *argument)
     Resolver *self = argument;
     pthread_mutex_lock(&self->mutex);
     while (!self->closed) {
+        assert(self->busy_threads < self->thread_count);
         Lookup *lookup = line_pop(&self->waiting);
         if (lookup == NULL) {
             pthread_cond_wait(&self->has_work, &self->mutex);
@@ -105,6 +107,7 @@ work(void *argument)
         self->busy_threads++;
         pthread_mutex_unlock(&self->mutex);
         lookup->answer = query_answer(&lookup->query);
+        lookup->is_answered = true;
         pthread_mutex_lock(&self->mutex);
         self->busy_threads--;
         line_append(&self->finished, lookup);
@@ -197,8 +200,6 @@ resolver_take_finished(Resolver *resolver)
     Lookup *lookup = line_pop(&resolver->finished);
     if (lookup == NULL) {
         platform_waker_drain(resolver->waker);
-    } else {
-        lookup->was_taken = true;
     }
     pthread_mutex_unlock(&resolver->mutex);
     return lookup;

@@ -17,12 +17,11 @@ typedef struct {
     int error, system_errno;
 } Answer;
 
-/* Owned by the resolver and by whoever asked. If the asker lets go before it starts, it never does.
- */
+/* Owned by the resolver and by whoever asked. It is skipped if the asker has already let go. */
 typedef struct Lookup {
     struct Lookup *next;
     atomic_int owners;
-    bool was_taken; /* as finished; `answer` is the thread's until then */
+    atomic_bool is_answered; /* `answer` is the thread's until then */
     Query query;
     Answer answer;
 } Lookup;
@@ -46,5 +45,5 @@ Lookup *resolver_start(Resolver *resolver, const Query *query);
 /* The oldest finished lookup, for the caller to release, or NULL. */
 Lookup *resolver_take_finished(Resolver *resolver);
 
-/* It does not wait for lookups in progress. */
+/* It waits for idle threads to end, but not for lookups in progress. */
 void resolver_close(Resolver *resolver);

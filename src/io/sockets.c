@@ -3,13 +3,10 @@
 #include "io/address.h"
 #include "io/transport.h"
 #include "io/writing.h"
-#include "loop/watch.h"
+#include "loop/scratch.h"
 #include "support/calls.h"
-#include "task/future.h"
 
-#include <sys/stat.h>
-
-enum { LARGEST_FILE_BLOCK = 1 << 30 };
+#include <fcntl.h>
 
 static inline bool
 is_plain_socket(Loop *loop, PyObject *socket)
@@ -64,19 +61,19 @@ Loop_attempt_recv(Loop *self, PyObject *const *args, Py_ssize_t nargs)
     }
     int overflow;
     long size = PyLong_CheckExact(args[1]) ? PyLong_AsLongAndOverflow(args[1], &overflow) : 0;
-    if (!is_plain_socket(self, args[0]) || size <= 0 || size > READ_SIZE) {
+    if (!is_plain_socket(self, args[0]) || patched(FAST_RECEIVE) || size <= 0 ||
+        size > SCRATCH_SIZE) {
         return attempt_method(self, STR(recv), args, nargs);
     }
-    char *buffer = loop_scratch(self, SCRATCH_SOCKET_CALL);
+    char *buffer = scratch_take(self);
     if (buffer == NULL) {
         return NULL;
     }
     ssize_t received = recv(socket_descriptor(args[0]), buffer, (size_t)size, MSG_DONTWAIT);
-    if (received < 0) {
-        return none_if_waiting();
-    }
-    self->stats.bytes_read += (uint64_t)received;
-    return PyBytes_FromStringAndSize(buffer, received);
+    PyObject *data = received < 0 ? none_if_waiting() : PyBytes_FromStringAndSize(buffer, received);
+    self->stats.bytes_read += (uint64_t)Py_MAX(received, 0);
+    scratch_give_back(self, buffer);
+    return data;
 }
 
 static PyObject *
@@ -85,7 +82,7 @@ Loop_attempt_recv_into(Loop *self, PyObject *const *args, Py_ssize_t nargs)
     if (check_count(nargs, 2) < 0) {
         return NULL;
     }
-    if (!is_plain_socket(self, args[0])) {
+    if (!is_plain_socket(self, args[0]) || patched(FAST_RECEIVE)) {
         return attempt_method(self, STR(recv_into), args, nargs);
     }
     Py_buffer view;
@@ -104,7 +101,7 @@ Loop_attempt_recv_into(Loop *self, PyObject *const *args, Py_ssize_t nargs)
 static Py_ssize_t
 send_some(Loop *loop, PyObject *const *args, const Part *part)
 {
-    if (is_plain_socket(loop, args[0])) {
+    if (is_plain_socket(loop, args[0]) && !patched(FAST_SEND)) {
         ssize_t sent =
             send(socket_descriptor(args[0]), part->data, part->size, PLATFORM_SEND_FLAGS);
         return sent >= 0 ? sent : discard_result(none_if_waiting());
@@ -143,69 +140,25 @@ Loop_attempt_send(Loop *self, PyObject *const *args, Py_ssize_t nargs)
     return rest;
 }
 
-/* Returns how much was sent, or -1. Like asyncio, it takes a file of no size for an empty one. */
-static ssize_t
-send_block(int socket, int file, off_t position, size_t wanted, bool *is_finished)
-{
-    struct stat facts;
-    if (fstat(file, &facts) < 0) {
-        return -1;
-    }
-    *is_finished = true;
-    if (wanted == 0 && facts.st_size == 0) {
-        return 0;
-    }
-    size_t size = wanted == 0 ? LARGEST_FILE_BLOCK : Py_MIN(wanted, LARGEST_FILE_BLOCK);
-    ssize_t sent = platform_send_file(socket, file, &position, size);
-    if (sent < 0 && !errno_means_wait()) {
-        return -1;
-    }
-    *is_finished = sent == 0 || (sent > 0 && ((size_t)sent == wanted || position == facts.st_size));
-    lseek(file, position, SEEK_SET);
-    return Py_MAX(sent, 0);
-}
-
-/* (socket, file's descriptor, position, bytes wanted or 0 for all) -> (bytes sent, is finished) */
-static PyObject *
-Loop_attempt_sendfile(Loop *self, PyObject *args)
-{
-    PyObject *socket;
-    int file;
-    long long position;
-    Py_ssize_t wanted;
-    if (!PyArg_ParseTuple(args, "O!iLn", state.socket, &socket, &file, &position, &wanted)) {
-        return NULL;
-    }
-    int fd = socket_descriptor(socket);
-    bool is_finished;
-    PyThreadState *thread = PyEval_SaveThread(); /* The disk may be slow. */
-    ssize_t sent = send_block(fd, file, position, (size_t)wanted, &is_finished);
-    PyEval_RestoreThread(thread);
-    if (sent < 0) {
-        return PyErr_SetFromErrno(PyExc_OSError);
-    }
-    self->stats.bytes_written += (uint64_t)sent;
-    return Py_BuildValue("nO", sent, is_finished ? Py_True : Py_False);
-}
-
 /* Whether asyncio would only pass `place` to the real connect(), which would not block; or -1. */
 static int
 can_connect_directly(Loop *loop, PyObject *socket, PyObject *place, Address *address)
 {
-    PyTypeObject *raw = (PyTypeObject *)state.raw_socket;
-    /* Sandboxes for tests patch connect() on the class. */
-    if (!is_plain_socket(loop, socket) ||
-        class_attribute(Py_TYPE(socket), STR(connect)) != class_attribute(raw, STR(connect))) {
+    if (!is_plain_socket(loop, socket) || loop_gives_way(loop, FAST_CONNECT)) {
         return 0;
     }
     int blocks = result_is_true(call_method(STR(getblocking), socket));
-    int family = AF_UNIX;
-    if (blocks == 0) {
-        getsockopt(socket_descriptor(socket), SOL_SOCKET, SO_DOMAIN, &family,
-                   &(socklen_t){sizeof family});
+    if (blocks != 0) {
+        return blocks < 0 ? -1 : 0;
     }
-    return blocks < 0 ? -1
-                      : address_family_is_known(family) && address_parse(family, place, address);
+    /* The kernel's flag can differ from the object's: all duplicates of a descriptor share it. */
+    int fd = socket_descriptor(socket), family = platform_socket_family(fd);
+    if (!address_family_is_known(family) || !(fcntl(fd, F_GETFL) & O_NONBLOCK) ||
+        !address_parse(family, place, address)) {
+        return 0;
+    }
+    /* asyncio fills an IPv6 address up to four items, which audit hooks and errors then show. */
+    return family != AF_INET6 || PyTuple_GET_SIZE(place) == 4;
 }
 
 /* Whether the socket has connected at once, or None to leave it to asyncio. */
@@ -235,7 +188,6 @@ PyMethodDef sockets_loop_methods[] = {
     {"_attempt_recv", AS_METHOD(Loop_attempt_recv), METH_FASTCALL, NULL},
     {"_attempt_recv_into", AS_METHOD(Loop_attempt_recv_into), METH_FASTCALL, NULL},
     {"_attempt_send", AS_METHOD(Loop_attempt_send), METH_FASTCALL, NULL},
-    {"_attempt_sendfile", AS_METHOD(Loop_attempt_sendfile), METH_VARARGS, NULL},
     {"_attempt_connect", AS_METHOD(Loop_attempt_connect), METH_FASTCALL, NULL},
     {0},
 };

@@ -1,4 +1,4 @@
-/* What the loop's sock_*() coroutines are made of: attempts that never block, and waits.
+/* The attempts that the loop's sock_*() coroutines make between their waits. None of them blocks.
  *
  * The system call is made by the waiting task, after the wait. So a cancelled call has taken
  * nothing from the socket. */

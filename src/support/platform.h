@@ -11,11 +11,16 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+#ifndef SIOCOUTQNSD /* musl has it in <sys/ioctl.h> */
+#include <linux/sockios.h>
+#endif
 
 #define PLATFORM_EV_BACKEND EVBACKEND_EPOLL
 #define PLATFORM_SEND_FLAGS (MSG_NOSIGNAL | MSG_DONTWAIT)
@@ -114,11 +119,28 @@ platform_accept(int fd, struct sockaddr *address, socklen_t *length)
     return accept4(fd, address, length, SOCK_CLOEXEC | SOCK_NONBLOCK);
 }
 
-/* Advances `*position`, and leaves the file's own alone. */
+/* Returns how much was sent, which is 0 only at the end of the file, or fails with EAGAIN if the
+ * socket took nothing. The file's own position stays as it is. */
 static inline ssize_t
-platform_send_file(int socket, int file, off_t *position, size_t size)
+platform_send_file(int socket, int file, off_t position, size_t size)
 {
-    return sendfile(socket, file, position, size);
+    return sendfile(socket, file, &position, size);
+}
+
+static inline int
+platform_socket_family(int fd)
+{
+    int family = -1;
+    getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
+    return family;
+}
+
+/* How many written bytes have not yet left for the peer. A reset would lose them. Never fails. */
+static inline size_t
+platform_unsent_size(int fd)
+{
+    int size = 0;
+    return ioctl(fd, SIOCOUTQNSD, &size) < 0 ? 0 : (size_t)size;
 }
 
 static inline int

@@ -1,13 +1,17 @@
 import asyncio
 import gc
+import locale
 import os
+import platform
 import socket
+import struct
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
-from support.waiting import until
+from support.waiting import run_one_turn, until
 
 
 def forbid_the_executor():
@@ -100,17 +104,19 @@ def test_lookup_that_was_patched_before_the_import_is_honoured(run_script):
     assert result.stdout == "patched\n"
 
 
-async def test_overridden_run_in_executor_is_honoured():
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+async def test_overridden_run_in_executor_is_honoured(host):
     loop = asyncio.get_running_loop()
     with mock.patch.object(loop, "run_in_executor", mock.AsyncMock(return_value="mocked")):
-        assert await loop.getaddrinfo("localhost", 80) == "mocked"
+        assert await loop.getaddrinfo(host, 80) == "mocked"
 
 
-async def test_lookup_after_the_executors_shutdown_is_refused():
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+async def test_lookup_after_the_executors_shutdown_is_refused(host):
     loop = asyncio.get_running_loop()
     await loop.shutdown_default_executor()
     with pytest.raises(RuntimeError, match="Executor shutdown has been called"):
-        await loop.getaddrinfo("localhost", 80)
+        await loop.getaddrinfo(host, 80)
 
 
 @pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
@@ -172,3 +178,62 @@ def test_forked_child_can_look_up_on_its_parents_loop(new_loop):
     assert os.waitpid(pid, 0)[1] == 0
     assert loop.run_until_complete(loop.getaddrinfo("localhost", 80)) == expected
     loop.close()
+
+
+@pytest.mark.aioev_only  # On stock asyncio, the child waits for ever for an unfinished lookup.
+@pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
+@pytest.mark.parametrize("pause", [0, 0.05], ids=["unfinished", "finished"])
+@pytest.mark.parametrize("first", ["child", "parent"])
+def test_lookups_from_before_a_fork_reach_both_processes(new_loop, pause, first):
+    def finish():
+        answers = loop.run_until_complete(asyncio.wait_for(asyncio.gather(*lookups), 10))
+        return [answer[0][4][1] for answer in answers] == list(ports)
+
+    loop, ports, (may_start, let_start) = new_loop(), range(1, 100), os.pipe()
+    lookups = [loop.create_task(loop.getaddrinfo("localhost", port)) for port in ports]
+    run_one_turn(loop)
+    time.sleep(pause)
+    if (pid := os.fork()) == 0:
+        try:
+            os.read(may_start, 1)
+            os._exit(0 if finish() else 1)
+        finally:
+            os._exit(2)
+    if first == "parent":
+        assert finish()
+    os.write(let_start, b".")
+    assert os.waitpid(pid, 0)[1] == 0
+    assert finish()
+    loop.close()
+
+
+async def test_numeric_lookup_lets_other_work_run():
+    loop, ran = asyncio.get_running_loop(), []
+    loop.call_soon(ran.append, True)
+    await loop.getaddrinfo("127.0.0.1", 80)
+    assert ran
+
+
+def translate_the_c_library(folder, message, translation):
+    """Give it a catalogue of one message in Latin-1, as a locale such as de_DE has."""
+    texts = [b"", message, b"Content-Type: text/plain; charset=ISO-8859-1\n", translation]
+    catalogue, offset = struct.pack("7I", 0x950412DE, 0, 2, 28, 44, 0, 0), 60
+    for text in texts:
+        catalogue += struct.pack("2I", len(text), offset)
+        offset += len(text) + 1
+    (folder / "C.UTF-8/LC_MESSAGES").mkdir(parents=True)
+    (folder / "C.UTF-8/LC_MESSAGES/libc.mo").write_bytes(catalogue + b"\0".join([*texts, b""]))
+    os.environ.pop("LANGUAGE", None)
+    locale.setlocale(locale.LC_ALL, "C.UTF-8")
+    locale.bindtextdomain("libc", str(folder))
+    locale.bind_textdomain_codeset("libc", "ISO-8859-1")
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="translates glibc's messages")
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+@pytest.mark.aioev_only  # Older releases of the socket module have the same fault.
+async def test_failure_in_a_locale_that_is_not_utf_8(tmp_path, host):
+    translate_the_c_library(tmp_path, b"ai_socktype not supported", b"nicht unterst\xfctzt")
+    with pytest.raises(socket.gaierror) as failure:
+        await asyncio.get_running_loop().getaddrinfo(host, 80, type=99)
+    assert failure.value.args == (socket.EAI_SOCKTYPE, "nicht unterst\udcfctzt")

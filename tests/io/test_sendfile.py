@@ -138,3 +138,37 @@ async def test_sock_sendfile(file, in_memory):
     assert source.tell() == 1_000_005
     near.close()
     assert_same(await receiving, BODY[5:1_000_005])
+
+
+@pytest.mark.parametrize("kind", ["tcp", "unix"])
+@pytest.mark.parametrize("device", ["/dev/zero", "/dev/urandom"])
+async def test_whole_count_is_sent_from_a_device(connect, device):
+    ours, peer = await connect(Recorder(), Recorder())
+    with open(device, "rb") as source:
+        assert await sendfile(ours, source, 0, 2_000_000) == 2_000_000
+    ours.transport.close()
+    await peer.ending()
+    assert len(peer.data) == 2_000_000
+
+
+@pytest.mark.parametrize("kind", ["tcp"])
+async def test_file_that_claims_to_be_empty_is_sent_up_to_the_count(connect):
+    ours, peer = await connect(Recorder(), Recorder())
+    with open("/proc/version", "rb") as source:
+        expected = source.read()
+        source.seek(0)
+        assert await sendfile(ours, source, 0, 10_000) == len(expected)
+    await until(lambda: peer.data == expected)
+
+
+@pytest.mark.parametrize("kind", ["tcp"])
+@pytest.mark.parametrize("where", ["os", "class", "loop"])
+async def test_patches_are_honoured(connect, file, where):
+    ours, _ = await connect(Recorder(), Recorder())
+    owner, name = {
+        "os": (os, "sendfile"),
+        "class": (asyncio.BaseEventLoop, "sock_sendfile"),
+        "loop": (asyncio.get_running_loop(), "sock_sendfile"),
+    }[where]
+    with mock.patch.object(owner, name, side_effect=KeyError), pytest.raises(KeyError):
+        await sendfile(ours, file)

@@ -1,8 +1,10 @@
 import asyncio
 import errno
+import os
 import socket
 import ssl
 import sys
+import threading
 from unittest import mock
 
 import pytest
@@ -325,3 +327,44 @@ async def test_connect_with_other_sockets_and_addresses():
     with non_blocking(socket.socket(type=socket.SOCK_DGRAM)) as client:
         await loop.sock_connect(client, ("127.0.0.1", 9))
         assert client.getpeername() == ("127.0.0.1", 9)
+
+
+@pytest.mark.parametrize(
+    ("method", "call", "args"),
+    [
+        ("recv", "sock_recv", [1]),
+        ("recv_into", "sock_recv_into", [bytearray(1)]),
+        ("recvfrom", "sock_recvfrom", [1]),
+        ("recvfrom_into", "sock_recvfrom_into", [bytearray(1)]),
+        ("send", "sock_sendall", [b"x"]),
+        ("sendto", "sock_sendto", [b"x", ("127.0.0.1", 1)]),
+        ("connect", "sock_connect", [("127.0.0.1", 1)]),
+        ("accept", "sock_accept", []),
+    ],
+)
+async def test_patch_on_the_socket_or_on_asyncios_loop_is_honoured(method, call, args):
+    loop, (near, _far) = asyncio.get_running_loop(), tcp_pair()
+    for owner, name in (socket.socket, method), (asyncio.SelectorEventLoop, call):
+        with mock.patch.object(owner, name, side_effect=KeyError), pytest.raises(KeyError):
+            await getattr(loop, call)(near, *args)
+
+
+async def test_audit_hooks_see_the_addresses():
+    loop, events = asyncio.get_running_loop(), []
+    near, far = (non_blocking(socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)) for _ in range(2))
+    far.bind(("::1", 0))
+    address = far.getsockname()
+    sys.addaudithook(lambda event, args: event.startswith("socket.") and events.append(args))
+    await loop.sock_sendto(near, b"x", address[:2])
+    await loop.sock_connect(near, address[:2])
+    await loop.sock_connect(near, address)
+    assert events == [(near, address[:2]), (near, address), (near, address)]
+
+
+async def test_threads_run_while_a_socket_that_was_made_blocking_connects():
+    listener = socket.create_server(("127.0.0.1", 0), backlog=0)
+    with socket.create_connection(listener.getsockname()), non_blocking(socket.socket()) as client:
+        os.set_blocking(client.fileno(), True)
+        threading.Timer(0.02, listener.accept).start()  # Only that makes room in the queue.
+        await asyncio.get_running_loop().sock_connect(client, listener.getsockname())
+        assert client.getpeername() == listener.getsockname()

@@ -78,7 +78,7 @@ class Loop(
     __module__ = "aioev"
     if sys.version_info[:2] == (3, 13):
         # That interpreter calls methods more slowly once the instance has needed its dict.
-        __slots__ = (*STOCK_ATTRIBUTES, "_executor_was_chosen", "_lookup_waiters", "_lookups")
+        __slots__ = (*STOCK_ATTRIBUTES, "_executor_was_chosen", "_lookups")
 
     def __init__(self) -> None:
         self._csock = self._ssock = self._lookups = None

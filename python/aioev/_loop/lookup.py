@@ -1,34 +1,77 @@
 """getaddrinfo(). It skips the executor unless the program has a say in how names are looked up."""
 
-import _socket
 import asyncio
-import socket
-from types import BuiltinFunctionType
+import os
+import weakref
 from typing import Any
 
 from .. import _core
-from .private import LoopPart, StockLoop, base_events
+from .._core import patched
+from .private import LoopPart
+
+Query = tuple[object, ...]
 
 
-def _code_of(function: Any) -> object:
-    return getattr(function, "__code__", None)
+class _Resolver:
+    """One loop's lookup threads, and the tasks that wait for them."""
+
+    def __init__(self) -> None:
+        self._lookups = _core.Lookups()
+        self._waiters: dict[int, asyncio.Future[None]] = {}
+        _resolvers.add(self)
+
+    async def look_up(self, loop: "Lookup", query: Query) -> Any:
+        """Returns None to leave it to asyncio."""
+        lookups, waiters = self._lookups, self._waiters
+        if (started := lookups.start(*query)) is None:
+            return None
+        ticket, number, descriptor = started
+        del started
+        try:
+            if not waiters:
+                loop._add_reader(descriptor, _wake_finished, lookups, waiters)
+            waiters[number] = loop.create_future()
+            await waiters[number]
+            found = lookups.answer(ticket)
+        finally:
+            waiters.pop(number, None)
+            del ticket  # which withdraws a lookup that has not begun
+            if not waiters:
+                loop._remove_reader(descriptor)
+        return await self.look_up(loop, query) if found is None else found
+
+    def start_afresh(self) -> None:
+        """A forked child has none of the threads. Those who lack an answer ask again."""
+        waiters = self._waiters
+        self._lookups, self._waiters = _core.Lookups(), {}
+        for waiter in waiters.values():
+            if not waiter.done() and not waiter.get_loop().is_closed():
+                waiter.set_result(None)
+
+    def close(self) -> None:
+        self._lookups.close()
 
 
-def _own_code(function: Any, module: Any) -> object:
-    """Its code if the module defined it, and otherwise an object that equals no other."""
-    is_own = getattr(function, "__globals__", None) is vars(module)
-    return _code_of(function) if is_own else object()
+def _wake_finished(lookups: _core.Lookups, waiters: dict[int, asyncio.Future[None]]) -> None:
+    while number := lookups.take_finished():
+        waiter = waiters.get(number)
+        if waiter is not None and not waiter.done():
+            waiter.set_result(None)
 
 
-_GETADDRINFO = _own_code(socket.getaddrinfo, socket)
-_RUN_IN_EXECUTOR = _own_code(StockLoop.run_in_executor, base_events)
+def _start_all_afresh() -> None:
+    for resolver in _resolvers:
+        resolver.start_afresh()
+
+
+_resolvers = weakref.WeakSet[_Resolver]()
+os.register_at_fork(after_in_child=_start_all_afresh)
 
 
 class Lookup(LoopPart):
     _executor_shutdown_called: bool
     _executor_was_chosen: bool
-    _lookups: _core.Lookups | None
-    _lookup_waiters: dict[int, asyncio.Future[None]]
+    _lookups: _Resolver | None
 
     def set_default_executor(self, executor: Any) -> None:
         super().set_default_executor(executor)
@@ -44,49 +87,21 @@ class Lookup(LoopPart):
         proto: int = 0,
         flags: int = 0,
     ) -> Any:
-        if (
-            base_events.socket is socket
-            and _code_of(socket.getaddrinfo) is _GETADDRINFO
-            and _socket.getaddrinfo.__class__ is BuiltinFunctionType
-            and not self.get_debug()
+        if not (
+            patched("LOOKUP")
+            or patched("EXECUTOR", self)
+            or self.get_debug()
+            or self._executor_shutdown_called
+            or self.is_closed()
         ):
             query = host, port, family, type, proto, flags
-            if found := _core.Lookups.parse(*query) or await self._look_up(query):
+            if found := _core.Lookups.parse(*query):
+                await asyncio.sleep(0)  # Every lookup lets other tasks run, and can be cancelled.
                 return found
+            if not self._executor_was_chosen:
+                self._lookups = self._lookups or _Resolver()
+                if found := await self._lookups.look_up(self, query):
+                    return found
         return await super().getaddrinfo(
             host, port, family=family, type=type, proto=proto, flags=flags
         )
-
-    async def _look_up(self, query: tuple[object, ...]) -> Any:
-        """Returns None to leave it to asyncio."""
-        if (
-            self._executor_was_chosen
-            or self._executor_shutdown_called
-            or self.is_closed()
-            or _code_of(self.run_in_executor) is not _RUN_IN_EXECUTOR
-        ):
-            return None
-        if self._lookups is None:
-            self._lookups, self._lookup_waiters = _core.Lookups(), {}
-        if (started := self._lookups.start(*query)) is None:
-            return None
-        ticket, number, descriptor = started
-        del started
-        waiters = self._lookup_waiters
-        try:
-            if not waiters:
-                self._add_reader(descriptor, self._finish_lookups, self._lookups)
-            waiters[number] = self.create_future()
-            await waiters[number]
-            return self._lookups.answer(ticket)
-        finally:
-            waiters.pop(number, None)
-            del ticket  # which withdraws a lookup that has not begun
-            if not waiters:
-                self._remove_reader(descriptor)
-
-    def _finish_lookups(self, lookups: _core.Lookups) -> None:
-        while number := lookups.take_finished():
-            waiter = self._lookup_waiters.get(number)
-            if waiter is not None and not waiter.done():
-                waiter.set_result(None)

@@ -23,8 +23,9 @@ class Sendfile(LoopPart):
             await drained
             if (sock := transport._sock) is None:
                 raise ConnectionError("Connection is closed by peer")
-            StockLoop._check_sendfile_params(self, sock, file, offset, count)
-            sent = await self._send_file(sock, file, offset, count)
+            sent = await self._send_regular_file(sock, file, offset, count)
+            if sent is None:
+                return await self.sock_sendfile(sock, file, offset, count, fallback=False)
         finally:
             transport._reclaim_socket()
             if was_reading:
@@ -32,21 +33,25 @@ class Sendfile(LoopPart):
         await asyncio.sleep(0)  # A run of small files must not starve other work.
         return sent
 
-    async def _send_file(
+    async def _send_regular_file(
         self, sock: socket.socket, file: Any, offset: int, count: int | None
-    ) -> int:
+    ) -> int | None:
+        """Returns None, with nothing sent, to leave it to asyncio."""
+        if _core.patched("SENDFILE", self):
+            return None
+        StockLoop._check_sendfile_params(self, sock, file, offset, count)
         try:
             source = file.fileno()
         except (AttributeError, OSError):
-            raise asyncio.SendfileNotAvailableError("not a regular file") from None
+            return None
         sent = 0
         while True:
             wanted = min(count - sent, sys.maxsize) if count else 0
             try:
                 part, is_finished = self._attempt_sendfile(sock, source, offset + sent, wanted)
             except OSError as error:
-                if sent == 0:  # The file is probably of a kind that the kernel cannot send.
-                    raise asyncio.SendfileNotAvailableError("os.sendfile call failed") from error
+                if sent == 0:
+                    return None
                 if error.errno == errno.ENOTCONN:
                     raise ConnectionError("socket is not connected", errno.ENOTCONN) from error
                 raise

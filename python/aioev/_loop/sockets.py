@@ -3,6 +3,7 @@
 import socket
 from typing import TYPE_CHECKING, Any
 
+from .._core import patched
 from .private import LoopPart, base_events
 
 if TYPE_CHECKING:
@@ -18,16 +19,22 @@ class Sockets(LoopPart):
             raise ValueError("the socket must be non-blocking")
 
     async def sock_recv(self, sock: socket.socket, n: int) -> bytes:
+        if patched("SOCKET_CALLS"):
+            return await super().sock_recv(sock, n)
         while (data := self._attempt_recv(sock, n)) is None:
             await self._readable(sock)
         return data
 
     async def sock_recv_into(self, sock: socket.socket, buf: "WriteableBuffer") -> int:
+        if patched("SOCKET_CALLS"):
+            return await super().sock_recv_into(sock, buf)
         while (count := self._attempt_recv_into(sock, buf)) is None:
             await self._readable(sock)
         return count
 
     async def sock_recvfrom(self, sock: socket.socket, bufsize: int) -> Any:
+        if patched("SOCKET_CALLS"):
+            return await super().sock_recvfrom(sock, bufsize)
         while (received := self._attempt("recvfrom", sock, bufsize)) is None:
             await self._readable(sock)
         return received
@@ -35,22 +42,29 @@ class Sockets(LoopPart):
     async def sock_recvfrom_into(
         self, sock: socket.socket, buf: "WriteableBuffer", nbytes: int = 0
     ) -> Any:
-        while (received := self._attempt("recvfrom_into", sock, buf, nbytes)) is None:
+        if patched("SOCKET_CALLS"):
+            return await super().sock_recvfrom_into(sock, buf, nbytes)
+        size = nbytes or len(buf)  # type: ignore[arg-type]
+        while (received := self._attempt("recvfrom_into", sock, buf, size)) is None:
             await self._readable(sock)
         return received
 
     async def sock_sendall(self, sock: socket.socket, data: "ReadableBuffer") -> None:
+        if patched("SOCKET_CALLS"):
+            return await super().sock_sendall(sock, data)
         while (rest := self._attempt_send(sock, data)) is not None:
             data = rest
             await self._writable(sock)
 
     async def sock_sendto(self, sock: socket.socket, data: "ReadableBuffer", address: Any) -> Any:
+        if patched("SOCKET_CALLS"):
+            return await super().sock_sendto(sock, data, address)
         while (count := self._attempt("sendto", sock, data, address)) is None:
             await self._writable(sock)
         return count
 
     async def sock_connect(self, sock: socket.socket, address: Any) -> None:
-        connected = self._attempt_connect(sock, address)
+        connected = None if patched("SOCKET_CALLS") else self._attempt_connect(sock, address)
         if connected is None:
             return await super().sock_connect(sock, address)
         if connected:
@@ -60,6 +74,8 @@ class Sockets(LoopPart):
             raise OSError(error, f"Connect call failed {address}")
 
     async def sock_accept(self, sock: socket.socket) -> tuple[socket.socket, Any]:
+        if patched("SOCKET_CALLS"):
+            return await super().sock_accept(sock)
         while (accepted := self._attempt("accept", sock)) is None:
             await self._readable(sock)
         connection, address = accepted

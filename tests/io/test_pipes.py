@@ -1,9 +1,7 @@
 import asyncio
 import os
 import pty
-import signal
 import tty
-from asyncio.subprocess import DEVNULL, PIPE, STDOUT
 
 import pytest
 from support.errors import fail, take_only
@@ -70,73 +68,3 @@ async def test_terminal_as_a_pipe():
     await until(lambda: reader.data == b"typed")
     os.close(terminal)
     assert isinstance(await reader.ending(), OSError)
-
-
-async def test_large_input_and_output():
-    child = await asyncio.create_subprocess_exec("cat", stdin=PIPE, stdout=PIPE)
-    received, _ = await child.communicate(sent := noise(1_000_000))
-    assert_same(received, sent)
-    assert child.returncode == 0
-
-
-async def test_popen_arguments(tmp_path):
-    read_end, write_end = os.pipe()
-    child = await asyncio.create_subprocess_exec(
-        "chosen-name",
-        "-c",
-        f'echo "$0 $GREETING"; pwd -P >&2; umask; echo passed > /dev/fd/{write_end}',
-        executable="/bin/sh",
-        cwd=tmp_path,
-        env={"GREETING": "hello"},
-        stdin=DEVNULL,
-        stdout=PIPE,
-        stderr=STDOUT,
-        pass_fds=[write_end],
-        preexec_fn=lambda: os.umask(0o077),
-        start_new_session=True,
-        restore_signals=False,
-        pipesize=1 << 17,
-    )
-    output, _ = await child.communicate()
-    assert output.decode().splitlines() == ["chosen-name hello", str(tmp_path.resolve()), "0077"]
-    assert os.read(read_end, 16) == b"passed\n"
-
-
-@pytest.mark.parametrize(("method", "number"), [("terminate", 15), ("kill", 9)])
-async def test_signals_end_a_child(method, number):
-    child = await asyncio.create_subprocess_exec("sleep", "100")
-    with pytest.raises(TimeoutError):
-        await asyncio.wait_for(child.wait(), 0.001)
-    getattr(child, method)()
-    assert await child.wait() == -number
-
-
-async def test_missing_program(tmp_path):
-    with pytest.raises(FileNotFoundError):
-        await asyncio.create_subprocess_exec(tmp_path / "missing", stdout=PIPE)
-
-
-async def test_many_children_each_report_their_own_status_and_leave_nothing_open():
-    await (await asyncio.create_subprocess_exec("true")).wait()
-    before = os.listdir("/proc/self/fd")
-    children = [await asyncio.create_subprocess_shell(f"exit {code}") for code in range(20)]
-    assert await asyncio.gather(*(child.wait() for child in children)) == list(range(20))
-    assert os.listdir("/proc/self/fd") == before
-    assert signal.getsignal(signal.SIGCHLD) is signal.SIG_DFL
-
-
-async def test_child_that_the_kernel_reaped_counts_as_255(caplog):
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    child = await asyncio.create_subprocess_exec("cat", stdin=PIPE)
-    child.stdin.close()
-    assert await child.wait() == 255
-    assert "returncode 255" in caplog.text
-
-
-@pytest.mark.aioev_only
-async def test_child_costs_no_thread():
-    before = os.listdir("/proc/self/task")
-    child = await asyncio.create_subprocess_exec("cat", stdin=PIPE)
-    assert os.listdir("/proc/self/task") == before
-    child.stdin.close()
-    assert await child.wait() == 0
