@@ -1,4 +1,7 @@
-"""Throwaway Redis and PostgreSQL servers on loopback, from Debian's packages."""
+"""Throwaway Redis and PostgreSQL servers on loopback, from Debian's packages.
+
+The tests use them too, so this needs only the standard library.
+"""
 
 import contextlib
 import os
@@ -12,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.peer import HOST
+HOST = "127.0.0.1"
 
 
 def free_port() -> int:
