@@ -2,16 +2,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet
+UV := $(abspath $(BIN))/uv
+PIP := $(UV) pip install --quiet --python $(BIN)/python
 C_FILES := $(shell find src benchmarks tests -name '*.[ch]')
 INCLUDE = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
-.PHONY: setup test demo bench lint format compat soak sanitize coverage wheel clean
+# Or each of the tests' many processes compiles what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: setup test test-arm test-musl demo bench lint format compat soak sanitize coverage wheel clean
 
 setup: $(VENV)/built
 
 test: setup
 	$(BIN)/python -m pytest -q -n 4 $(ARGS)
+
+test-arm test-musl: test-%: $(VENV)/created
+	UV=$(UV) scripts/test-foreign $* $(ARGS)
 
 demo: setup
 	$(BIN)/python -m aioev compare --loops asyncio,aioev examples/key_value.py
@@ -52,10 +59,12 @@ clean:
 $(VENV)/created:
 	scripts/install-packages $(PYTHON)
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
 	touch $@
 
 $(VENV)/built: $(VENV)/created pyproject.toml setup.py tests/requirements.txt $(filter src/%,$(C_FILES))
-	$(PIP) --editable '.[tools]' --requirement tests/requirements.txt
+	$(PIP) --editable . --reinstall-package aioev --all-extras --requirement pyproject.toml \
+		--requirement tests/requirements.txt
 	touch $@
 
 $(VENV)/benchmarks: $(VENV)/created benchmarks/requirements.txt

@@ -1,6 +1,7 @@
 """Builds the extension, where it runs. Everything else is in pyproject.toml."""
 
 import os
+import shlex
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,8 @@ from setuptools.errors import CompileError, LinkError
 
 NEWEST_PYTHON = (3, 15)
 OLDEST_FREE_THREADED_PYTHON = (3, 14)
+COMMON_FLAGS = ["-std=gnu11", "-fno-plt", "-fvisibility=hidden", "-fno-strict-aliasing"]
+RELEASE_FLAGS = ["-O3", "-DNDEBUG"]
 
 MISSING_LIBEV = """\
 aioev needs the headers of libev, and the compiler cannot find ev.h. Install them and try again:
@@ -24,38 +27,47 @@ aioev needs the headers of libev, and the compiler cannot find ev.h. Install the
 class BuildExtension(build_ext):
     def build_extensions(self) -> None:
         self.require_libev()
-        # Inlining across files makes task work about 7% faster.
-        if "-fno-lto" not in os.getenv("CFLAGS", "") and self.builds("int works;", "-flto=auto"):
-            for extension in self.extensions:
-                extension.extra_compile_args.append("-flto=auto")
-                extension.extra_link_args.append("-flto=auto")
-        self.compile_on_every_core()
+        self.compile_on_several_cores()
+        # The checks choose their own flags, and keep the assertions.
+        if chosen := os.getenv("AIOEV_CFLAGS"):
+            self.build_with("-UNDEBUG", *shlex.split(chosen))
+            return
+        try:
+            # Inlining across files makes task work about 7% faster.
+            self.build_with(*RELEASE_FLAGS, "-flto=auto")
+        except (CompileError, LinkError):
+            self.warn("trying again without link-time optimisation, which some toolchains lack")
+            self.build_with(*RELEASE_FLAGS)
+
+    def build_with(self, *flags: str) -> None:
+        [core] = self.extensions
+        core.extra_compile_args = core.extra_link_args = [*COMMON_FLAGS, *flags]
+        # setuptools would keep an extension that was built with other flags.
+        self.force = True
         super().build_extensions()
 
-    def compile_on_every_core(self) -> None:
+    def compile_on_several_cores(self) -> None:
         """setuptools' own --parallel gives each extension one core, and we have one extension."""
         compile_in_turn = self.compiler.compile
 
         def compile_at_once(sources, **options):
-            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
                 return list(pool.map(lambda file: compile_in_turn([file], **options)[0], sources))
 
         self.compiler.compile = compile_at_once
 
     def require_libev(self) -> None:
         # A compiler that does not work at all is left to fail with its own message.
-        if not self.builds("#include <ev.h>") and self.builds("int works;"):
+        if not self.compiles("#include <ev.h>") and self.compiles("int works;"):
             sys.exit(MISSING_LIBEV)
 
-    def builds(self, source: str, *flags: str) -> bool:
+    def compiles(self, source: str) -> bool:
         probe = Path(self.build_temp, "probe.c")
         probe.parent.mkdir(parents=True, exist_ok=True)
         probe.write_text(source + "\n")
         try:
-            objects = self.compiler.compile([str(probe)], self.build_temp, extra_postargs=[*flags])
-            library = str(probe.with_suffix(".so"))
-            self.compiler.link_shared_object(objects, library, extra_postargs=[*flags])
-        except (CompileError, LinkError):
+            self.compiler.compile([str(probe)], self.build_temp)
+        except CompileError:
             return False
         return True
 
@@ -85,14 +97,6 @@ if wants_extension():
         depends=sorted(map(str, Path("src").rglob("*.h"))),
         include_dirs=["src"],
         libraries=["ev"],
-        extra_compile_args=[
-            "-std=gnu11",
-            "-fno-plt",
-            "-fvisibility=hidden",
-            "-fno-strict-aliasing",
-            # The checks' builds choose their own optimisation, and keep the assertions.
-            *os.getenv("AIOEV_CFLAGS", "-O3 -DNDEBUG").split(),
-        ],
     )
     setup(cmdclass={"build_ext": BuildExtension}, ext_modules=[core])
 else:

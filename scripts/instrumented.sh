@@ -1,4 +1,8 @@
-# Shared by the scripts that test an instrumented build. Sourced in the project's root.
+# shellcheck shell=bash
+# Shared by the scripts that test a build of their own. Sourced in the project's root.
+
+# Or each of the tests' many processes compiles what it imports.
+unset PYTHONDONTWRITEBYTECODE
 
 # build_instrumented NAME FLAGS...: build in build/NAME, apart from the normal build, and use that.
 build_instrumented() {
@@ -7,16 +11,20 @@ build_instrumented() {
     shift
     rm -rf "$BUILD"
     mkdir -p "$REPORTS"
-    CFLAGS="-g $*" LDFLAGS="$* ${LINK_FLAGS:-}" "$PYTHON" setup.py --quiet \
+    AIOEV_CFLAGS="$*" "$PYTHON" setup.py --quiet \
         build --build-base "$BUILD" --build-lib "$BUILD/lib" --build-temp "$BUILD/objects"
     export PYTHONPATH=$BUILD/lib
+    "$PYTHON" -c 'import aioev; assert aioev.is_native'
 }
 
-# Runs the tests that reach the C code, unless the arguments name others.
-run_tests() {
-    local folders=$(echo tests/{reliability,loop,task,io,api,accelerate,regressions})
-    LOOP=aioev:new_event_loop "$PYTHON" -m pytest --quiet -o testpaths="$folders ${MORE_TESTS:-}" "$@"
-}
+# Runs the tests that reach the C code, unless the arguments name others. They run on aioev alone,
+# unless BOTH_LOOPS is set.
+run_tests() (
+    [ -n "${BOTH_LOOPS:-}" ] || export LOOP=aioev:new_event_loop
+    others='apps|benchmarks|cli|cpython|docs|ecosystem|harness|packaging|soak|support|upstream|_.*'
+    folders=$(printf '%s\n' tests/*/ | grep -Evx "tests/($others)/" | xargs)
+    "$PYTHON" -m pytest --quiet -o testpaths="$folders ${MORE_TESTS:-}" "$@"
+)
 
 is_free_threaded() {
     "$PYTHON" -c 'import sys; sys.exit("t" not in sys.abiflags)'

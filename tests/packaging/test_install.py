@@ -1,109 +1,126 @@
-"""pip install, the three ways that the README promises. Run with ``-m packaging``."""
+"""Each way of installing that docs/install.md gives."""
 
-import os
+import json
 import re
-import subprocess
+import shutil
 import sys
-import venv
+import zipfile
 from pathlib import Path
 
 import pytest
 
+import aioev
+
 pytestmark = [pytest.mark.packaging, pytest.mark.time_limit(600)]
 
-ROOT = Path(__file__).parents[2]
-USE_IT = """
-import asyncio, importlib.resources, sys, aioev
+TESTS = Path(__file__).parents[1]
+APP = TESTS / "packaging/app.py"
 
-def serve(reader, writer):
-    writer.write(b"served")
-    writer.close()
+SERVE_ONE_REQUEST = """
+import socket, subprocess, sys, urllib.request
 
-async def main():
-    assert type(asyncio.current_task()) is aioev.Task
-    server = await asyncio.start_server(serve, "127.0.0.1", 0)
-    reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
-    print((await reader.read()).decode())
-
-assert aioev.__file__.startswith(sys.prefix), aioev.__file__
-files = {file.name for file in importlib.resources.files(aioev).iterdir()}
-assert {"py.typed", "_core.pyi"} <= files, files
-aioev.run(main())
+listener = socket.create_server(("127.0.0.1", 0))
+url = "http://{}:{}/hello?name=wheel".format(*listener.getsockname())
+options = ["--loop", "aioev:new_event_loop", "--fd", str(listener.fileno()), "--lifespan", "off"]
+with subprocess.Popen(["uvicorn", "asgi_app:app", *options], pass_fds=[listener.fileno()]) as server:
+    listener.close()
+    try:
+        print(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).read())
+    finally:
+        server.terminate()
 """
 
 
-def run(*command, cwd, succeeds=True, **variables):
-    hidden = ("PYTHONPATH", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-    environment = {name: value for name, value in os.environ.items() if name not in hidden}
-    done = subprocess.run(
-        command,
-        cwd=cwd,
-        env=environment | variables,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    assert (done.returncode == 0) == succeeds, done.stdout
-    return done.stdout
+def assert_is_whole(output):
+    """No warning came before the report, and accelerate() replaced all that it does here."""
+    assert output.startswith("{"), output
+    assert json.loads(output) == {"native": True, "accelerated": aioev.accelerate()}
+    assert "asyncio.sleep" in output
 
 
-@pytest.fixture
-def clone(tmp_path):
-    """What a user would clone if the working tree were committed now."""
-    origin = tmp_path / "origin.git"
-    git = ("git", f"--git-dir={origin}", f"--work-tree={ROOT}")
-    identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
-    run("git", "init", "--bare", origin, cwd=tmp_path)
-    run(*git, "add", "--all", cwd=ROOT)
-    run(*git, *identity, "commit", "--no-gpg-sign", "--message=Snapshot", cwd=ROOT)
-    run("git", "clone", origin, "clone", cwd=tmp_path)
-    return tmp_path / "clone"
+def without_libev(*command):
+    """The command, in a mount namespace where the system's libev is an empty file."""
+    mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    [libev] = [path for path in mapped if Path(path).name.startswith("libev.so")]
+    hide = 'mount --bind /dev/null "$0" && exec "$@"'
+    return "unshare", "--mount", "--map-root-user", "sh", "-c", hide, libev, *command
 
 
-@pytest.fixture
-def python(tmp_path):
-    """The interpreter of an empty virtual environment."""
-    venv.create(tmp_path / "venv", symlinks=True)
-    return tmp_path / "venv/bin/python"
+def install_from_git_with_pip(environment, clone):
+    environment.pip_install(f"git+{clone.as_uri()}")
 
 
-def pip_install(python, requirement, **options):
-    command = (sys.executable, "-m", "pip", "--python", python, "install", "--no-cache-dir")
-    return run(*command, requirement, cwd=python.parent, **options)
-
-
-def sdist_of(clone):
+def install_sdist_with_uv(environment, clone):
     build = "from setuptools import build_meta; build_meta.build_sdist('..')"
-    run(sys.executable, "-c", build, cwd=clone)
-    [archive] = clone.parent.glob("aioev-*.tar.gz")
-    return archive
+    environment.run(sys.executable, "-c", build, cwd=clone)
+    environment.uv_install(*clone.parent.glob("aioev-*.tar.gz"))
 
 
-def git_url_of(clone):
-    return f"git+{clone.as_uri()}"
+@pytest.mark.parametrize("install", [install_from_git_with_pip, install_sdist_with_uv])
+def test_installed_package_works_outside_the_checkout(install, clone, environment):
+    install(environment, clone)
+    shutil.rmtree(clone)
+    assert_is_whole(environment.run("python", "-I", APP))
+    assert "usage: aioev" in environment.run("aioev", "--help")
+    assert {"py.typed", "_core.pyi"} <= {file.name for file in environment.packages.glob("aioev/*")}
 
 
-@pytest.mark.parametrize("source", [Path, sdist_of, git_url_of], ids=["clone", "sdist", "git URL"])
-def test_installed_package_works_outside_the_checkout(source, clone, python, tmp_path):
-    pip_install(python, source(clone))
-    clone.rename(tmp_path / "moved away")
-    assert run(python, "-I", "-c", USE_IT, cwd=python.parent) == "served\n"
-    assert "usage: aioev" in run(python.with_name("aioev"), "--help", cwd=python.parent)
-
-
-def test_missing_libev_headers_give_one_clear_message(clone, python, tmp_path):
+def test_missing_libev_headers_give_one_clear_message(clone, environment, tmp_path):
     (headers := tmp_path / "include").mkdir()
     (headers / "ev.h").write_text("#include <a header that is not installed>\n")
-    output = pip_install(python, clone, succeeds=False, CPATH=str(headers))
+    output = environment.pip_install(clone, status=1, CPATH=str(headers))
     assert output.count("apt-get install libev-dev") == 1
     assert "Traceback" not in output
     assert not re.search(r"src/\S+\.[ch]\b", output), "it went on to compile aioev"
 
 
-def test_untested_platform_is_named(clone):
-    pretend = "import runpy, setuptools.command.build_ext, sys; sys.platform = 'plan9'"
-    output = run(
-        sys.executable, "-c", f"{pretend}; runpy.run_path('setup.py')", cwd=clone, succeeds=False
+def test_failed_build_on_linux_is_an_error(clone, environment):
+    environment.uv_install(clone, status=1, CC="false", AIOEV_CFLAGS="")
+    assert not (environment.packages / "aioev").exists()
+
+
+def test_plain_wheel_names_the_package_that_it_needs(wheels, environment):
+    environment.uv_install(wheels["plain"])
+    assert_is_whole(environment.run("python", APP))
+    assert "apt-get install libev4" in environment.run(*without_libev("python", APP), status=1)
+
+
+def test_standalone_wheel_serves_where_there_is_no_libev(wheels, environment):
+    environment.uv_install(wheels["standalone"], "uvicorn")
+    environment.run(*without_libev("python", TESTS.parent / "scripts/check_wheel.py"))
+    serve = without_libev("python", "-c", SERVE_ONE_REQUEST)
+    assert "b'hello wheel'" in environment.run(*serve, cwd=TESTS / "apps", LOOP_PACKAGE="aioev")
+
+
+def test_metadata_names_both_licences(wheels):
+    folder = zipfile.Path(wheels["standalone"], f"aioev-{aioev.__version__}.dist-info/")
+    assert "License-Expression: MIT AND BSD-2-Clause" in (folder / "METADATA").read_text()
+    assert {file.name for file in (folder / "licenses").iterdir()} == {"LICENSE", "LICENSE.libev"}
+
+
+def test_pyinstaller_needs_no_flag(wheels, environment):
+    environment.uv_install(wheels["plain"], "pyinstaller")
+    environment.run("pyinstaller", APP)
+    shutil.rmtree(environment.packages)
+    assert_is_whole(environment.run(*without_libev("dist/app/app")))
+
+
+@pytest.mark.parametrize("optimisation", ["0", "2"])
+def test_needs_no_sources_of_its_own_or_of_asyncio(optimisation, wheels, environment):
+    environment.uv_install(wheels["standalone"])
+    shutil.copytree(Path(sys.modules["asyncio"].__file__).parent, environment.packages / "asyncio")
+    environment.run("python", "-m", "compileall", "-qb", "-o", optimisation, environment.packages)
+    for source in list(environment.packages.rglob("*.py")):
+        source.unlink()
+    settings = {"PYTHONPATH": str(environment.packages), "PYTHONOPTIMIZE": optimisation}
+    assert_is_whole(environment.run("python", APP, **settings))
+
+
+def test_python_that_the_extension_rejects_gets_stock_asyncio(wheels, environment):
+    environment.uv_install(wheels["plain"])
+    source = (
+        "import asyncio, runpy, sys; del asyncio.transports._FlowControlMixin;"
+        "runpy.run_path(sys.argv[1])"
     )
-    assert "Linux only" in output and "plan9" in output
-    assert "Traceback" not in output
+    output = environment.run("python", "-W", "always", "-c", source, APP)
+    assert output.count("aioev is using stock asyncio") == 1 and '"native": false' in output
