@@ -12,7 +12,6 @@
 #include "io/socket_wait.h"
 #include "io/sockets.h"
 #include "io/stream.h"
-#include "io/stream_reader.h"
 #include "io/tls/tls.h"
 #include "loop/deferred.h"
 #include "loop/pacer.h"
@@ -70,7 +69,7 @@ static int
 init_transports(void)
 {
     bool failed = stream_init_type() < 0 || tls_init_type() < 0 || datagram_init_type() < 0 ||
-                  pipe_init_types() < 0 || stream_reader_init() < 0 || lookup_init_type() < 0;
+                  pipe_init_types() < 0 || lookup_init_type() < 0;
     return failed ? -1 : 0;
 }
 

@@ -44,7 +44,11 @@ BYPASSED: dict[str, dict[object, str]] = {
     "EXTRA_INFO": {asyncio.Transport: "get_extra_info"},
     "RECEIVE": {PlainSocket: "recv recv_into recvfrom"},
     "SEND": {PlainSocket: "send sendmsg sendto"},
-    "ACCEPT": {PlainSocket: "accept _accept"},
+    "ACCEPT": {
+        PlainSocket: "accept _accept __init__ setblocking close",
+        _Loop: "_accept_connection _accept_connection2",
+    },
+    "SOCKET_SETUP": {PlainSocket: "getsockname getpeername setsockopt"},
     "CONNECT": {PlainSocket: "connect", _Loop: "_ensure_resolved"},
     "PIPE": {os: "read write"},
     "SENDFILE": {os: "sendfile", _Loop: "sock_sendfile _sock_sendfile_native"},
@@ -80,6 +84,7 @@ KNOWN_LOGIC: dict[str, set[int]] = {
     "StreamReaderProtocol.data_received": {
         0x7C666A10, 0x0D7E63DE, 0xC0BD4FE2, 0xC1482D59, 0xDC0BA54D,
     },
+    "socket.__init__": {0xC2396833, 0x78A59762, 0x812D8273, 0x92F9FABF, 0xE5E4508A},
 }  # fmt: skip
 
 # What this Python does differently from those that aioev knows. The first loop warns of it.

@@ -1,5 +1,7 @@
 #include "io/address.h"
 
+#include "support/platform.h"
+
 #include <arpa/inet.h>
 
 /* inet_ntop() goes through sprintf(), which costs more than the rest of an address. */
@@ -44,7 +46,7 @@ unix_to_object(const Address *address)
     const char *path = address->local.sun_path;
     size_t size =
         Py_MIN(address->length, sizeof address->local) - offsetof(struct sockaddr_un, sun_path);
-    if (size > 0 && path[0] == '\0') { /* the abstract namespace */
+    if (platform_is_abstract_path(path, size)) {
         return PyBytes_FromStringAndSize(path, (Py_ssize_t)size);
     }
     return PyUnicode_DecodeFSDefaultAndSize(path, (Py_ssize_t)strnlen(path, size));
@@ -53,7 +55,8 @@ unix_to_object(const Address *address)
 PyObject *
 address_to_object(const Address *address)
 {
-    switch (address->length < sizeof(sa_family_t) ? AF_UNSPEC : address->any.sa_family) {
+    switch (address->length < offsetof(struct sockaddr, sa_data) ? AF_UNSPEC
+                                                                 : address->any.sa_family) {
     case AF_INET:
         return ipv4_to_object(&address->ipv4);
     case AF_INET6:
@@ -98,13 +101,13 @@ address_parse(int family, PyObject *object, Address *address)
     }
     if (family == AF_INET) {
         address->ipv4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port)};
-        address->length = sizeof address->ipv4;
+        address->length = platform_finish_address(&address->any, sizeof address->ipv4);
         return inet_pton(AF_INET, host, &address->ipv4.sin_addr) == 1;
     }
     address->ipv6 = (struct sockaddr_in6){.sin6_family = AF_INET6,
                                           .sin6_port = htons(port),
                                           .sin6_flowinfo = htonl(flow),
                                           .sin6_scope_id = scope};
-    address->length = sizeof address->ipv6;
+    address->length = platform_finish_address(&address->any, sizeof address->ipv6);
     return inet_pton(AF_INET6, host, &address->ipv6.sin6_addr) == 1;
 }

@@ -3,13 +3,11 @@
 #include "io/address.h"
 #include "io/flow.h"
 #include "io/transport_type.h"
-#include "io/writing.h"
+#include "io/write_methods.h"
+#include "loop/scratch.h"
 #include "support/calls.h"
 
 enum {
-    MOST_READS_PER_TURN = 32,
-    /* After finding only one datagram, this many wake-ups do not look for a second. */
-    SINGLE_READ_TURNS = 7,
     /* From 3.13 a queued datagram counts its header too, so that empty ones fill the buffer. */
     COUNTED_HEADER = PYTHON_3_13 ? 8 : 0,
 };
@@ -27,7 +25,6 @@ typedef struct {
     size_t queued_size;
     PyObject *last_sender; /* and its raw form, so that a steady exchange converts neither */
     Address last_sender_address;
-    int single_reads_left;
 } Datagram;
 
 PyTypeObject *DatagramType;
@@ -40,7 +37,9 @@ handle_error(Transport *transport, const char *message)
         return transport_fail(transport, message);
     }
     PyObject *error = PyErr_GetRaisedException();
+    PyObject *outer = except_begin(error);
     int status = discard_result(transport_call(transport, STR(error_received), error));
+    except_end(outer);
     Py_DECREF(error);
     return status;
 }
@@ -61,93 +60,131 @@ sender_object(Datagram *self, const Address *sender)
     return Py_NewRef(self->last_sender);
 }
 
-/* Returns 1 if a datagram was delivered, 0 if there was none, or -1. */
+/* These two return 1 with the datagram and its sender, 0 if there is none, or -1.
+ * The caller releases both in any case. */
+
 static int
-read_one(Datagram *self)
+receive_directly(Datagram *self, PyObject **data, PyObject **address)
 {
     Transport *transport = &self->base;
-    const char *failure = "Fatal read error on datagram transport";
-    char *buffer = loop_scratch(transport->loop, SCRATCH_RECEIVED);
+    char *buffer = scratch_take(transport->loop);
     if (buffer == NULL) {
-        return handle_error(transport, failure);
+        return -1;
     }
     Address sender;
-    ssize_t size = recvfrom(transport_descriptor(transport), buffer, transport->read_size,
+    ssize_t size = recvfrom(transport_descriptor(transport), buffer, (size_t)transport->max_size,
                             MSG_DONTWAIT, &sender.any, address_room(&sender));
+    *data = size < 0 ? NULL : PyBytes_FromStringAndSize(buffer, size);
+    scratch_give_back(transport->loop, buffer);
     if (size < 0) {
-        return errno_means_wait()
-                   ? 0
-                   : (PyErr_SetFromErrno(PyExc_OSError), handle_error(transport, failure));
+        return raise_errno_unless_would_block();
     }
-    transport->loop->stats.bytes_read += (uint64_t)size;
-    PyObject *data = PyBytes_FromStringAndSize(buffer, size);
-    PyObject *address = data == NULL ? NULL : sender_object(self, &sender);
-    if (address == NULL) {
-        Py_XDECREF(data);
-        return handle_error(transport, failure);
-    }
-    PyObject *protocol = Py_NewRef(transport->protocol);
-    int status = discard_result(call_method(STR(datagram_received), protocol, data, address));
-    Py_DECREF(protocol);
-    Py_DECREF(address);
-    Py_DECREF(data);
-    return status < 0 ? -1 : 1;
+    *address = *data == NULL ? NULL : sender_object(self, &sender);
+    return *address == NULL ? -1 : 1;
 }
 
+static COLD int
+receive_through_python(Datagram *self, PyObject **data, PyObject **address)
+{
+    PyObject *result = PyObject_CallMethod(self->base.file, "recvfrom", "n", self->base.max_size);
+    if (result == NULL) {
+        return forgive_would_block() ? 0 : -1;
+    }
+    PyObject *first, *second;
+    int is_pair =
+        PyTuple_Check(result) && PyArg_UnpackTuple(result, "recvfrom", 2, 2, &first, &second);
+    if (is_pair) {
+        *data = Py_NewRef(first);
+        *address = Py_NewRef(second);
+    } else if (!PyErr_Occurred()) {
+        PyErr_SetString(PyExc_TypeError, "recvfrom() must return a tuple");
+    }
+    Py_DECREF(result);
+    return is_pair ? 1 : -1;
+}
+
+/* One datagram a turn, as in asyncio. Libraries keep a short backlog, and rely on that pace. */
 static int
 read_ready(Datagram *self, PyObject *unused)
 {
-    int most = self->single_reads_left > 0 ? 1 : MOST_READS_PER_TURN;
-    int count = 0, status = 1;
-    /* As in asyncio, a task that one datagram wakes runs before the next one comes. */
-    const ReadyQueue *ready = &self->base.loop->ready;
-    size_t queued = ready->length;
-    while (count < most && self->base.is_watching && ready->length == queued &&
-           (status = read_one(self)) > 0) {
-        count++;
+    Transport *transport = &self->base;
+    if (!transport_may_read(transport)) {
+        return 0;
     }
-    self->single_reads_left =
-        most == 1 ? self->single_reads_left - 1 : (count == 1 ? SINGLE_READ_TURNS : 0);
-    return Py_MIN(status, 0);
+    PyObject *data = NULL, *address = NULL;
+    int status = unlikely(transport->max_size > SCRATCH_SIZE ||
+                          transport_socket_is_patched(transport, FAST_RECEIVE))
+                     ? receive_through_python(self, &data, &address)
+                     : receive_directly(self, &data, &address);
+    if (status < 0) {
+        status = handle_error(transport, "Fatal read error on datagram transport");
+    } else if (status > 0) {
+        transport->loop->stats.bytes_read += PyBytes_Check(data) ? PyBytes_GET_SIZE(data) : 0;
+        PyObject *protocol = Py_NewRef(transport->protocol);
+        status = discard_result(call_method(STR(datagram_received), protocol, data, address));
+        Py_DECREF(protocol);
+    }
+    Py_XDECREF(address);
+    Py_XDECREF(data);
+    return status;
 }
 TRANSPORT_JOB(read_ready, "datagram_received");
 
-/* Names, Unix paths and mistakes are for the socket module to make sense of. */
+/* These three return 1 if the datagram was sent, 0 if the socket is full, or -1.
+ * A NULL `address` or `target` stands for the connected peer. */
+
 static int
-send_through_python(Datagram *self, PyObject *data, PyObject *address)
+send_directly(Transport *transport, const Part *part, const Address *target)
 {
-    if (discard_result(call_method(STR(sendto), self->base.file, data, address)) == 0) {
-        return 1;
-    }
-    if (!PyErr_ExceptionMatches(PyExc_BlockingIOError)) {
-        return -1;
-    }
-    PyErr_Clear();
-    return 0;
+    ssize_t sent =
+        sendto(transport_descriptor(transport), part->data, part->size, PLATFORM_SEND_FLAGS,
+               target == NULL ? NULL : &target->any, target == NULL ? 0 : target->length);
+    return sent < 0 ? raise_errno_unless_would_block() : 1;
 }
 
-/* Returns 1 if it was sent, 0 if the socket is full, or -1. */
+static int
+send_through_python(Transport *transport, PyObject *data, PyObject *address)
+{
+    PyObject *result = address == NULL ? call_method(STR(send), transport->file, data)
+                                       : call_method(STR(sendto), transport->file, data, address);
+    if (discard_result(result) == 0) {
+        return 1;
+    }
+    return forgive_would_block() ? 0 : -1;
+}
+
+static int
+send_to(Datagram *self, PyObject *data, const Part *part, PyObject *address)
+{
+    Transport *transport = &self->base;
+    /* Of the two methods, only sendto() raises an audit event. */
+    if (transport_socket_is_patched(transport, FAST_SEND) ||
+        (address != NULL && audit_hooks_exist())) {
+        return send_through_python(transport, data, address);
+    }
+    if (address == NULL) {
+        return send_directly(transport, part, NULL);
+    }
+    if (address == self->last_sender && PyTuple_CheckExact(address)) {
+        return send_directly(transport, part, &self->last_sender_address);
+    }
+    /* Names, Unix paths and mistakes are for the socket module to make sense of. */
+    Address parsed;
+    return address_parse(transport->family, address, &parsed)
+               ? send_directly(transport, part, &parsed)
+               : send_through_python(transport, data, address);
+}
+
 static int
 send_one(Datagram *self, PyObject *data, const Part *part, PyObject *address)
 {
-    Transport *transport = &self->base;
-    Address parsed;
-    const Address *target = &parsed;
-    int status = 1;
-    if (transport->peername != Py_None) {
-        parsed.length = 0;
-    } else if (address == self->last_sender && address != Py_None) {
-        target = &self->last_sender_address;
-    } else if (!address_parse(transport->family, address, &parsed)) {
-        target = NULL;
-        status = send_through_python(self, data, address);
-    }
-    if (target != NULL &&
-        sendto(transport_descriptor(transport), part->data, part->size, PLATFORM_SEND_FLAGS,
-               target->length == 0 ? NULL : &target->any, target->length) < 0) {
-        status = errno_means_wait() ? 0 : (PyErr_SetFromErrno(PyExc_OSError), -1);
-    }
-    transport->loop->stats.bytes_written += status > 0 ? part->size : 0;
+    /* As in asyncio, a socket whose peer has a name ignores the address. The peer of a socket pair
+     * has the empty one, and gets only what has no address. */
+    PyObject *peer = self->base.peername;
+    bool is_unnamed = PyUnicode_Check(peer) && PyUnicode_GET_LENGTH(peer) == 0;
+    bool is_for_peer = is_unnamed ? address == Py_None : peer != Py_None;
+    int status = send_to(self, data, part, is_for_peer ? NULL : address);
+    self->base.loop->stats.bytes_written += status > 0 ? part->size : 0;
     return status;
 }
 
@@ -160,6 +197,7 @@ counted_size(const Queued *queued)
 static Queued
 dequeue(Datagram *self)
 {
+    assert(self->first != NULL);
     Queued first = *self->first;
     PyMem_Free(self->first);
     self->first = first.next;
@@ -195,8 +233,10 @@ write_ready(Datagram *self, PyObject *unused)
         Py_DECREF(data);
         Py_DECREF(address);
     }
-    if ((status < 0 && handle_error(transport, "Fatal write error on datagram transport") < 0) ||
-        (!transport->lost && flow_note_progress(transport) < 0)) {
+    if (status < 0) { /* The next turn goes on from there. */
+        return handle_error(transport, "Fatal write error on datagram transport");
+    }
+    if (!transport_is_lost(transport) && flow_note_progress(transport) < 0) {
         return -1;
     }
     return self->first != NULL ? 0 : transport_note_drained(transport);
@@ -241,14 +281,15 @@ send_or_enqueue(Datagram *self, PyObject *data, const Part *part, PyObject *addr
         address = self->remote;
     }
     /* asyncio still sends from an unconnected endpoint between close() and connection_lost(). */
-    if (self->base.lost && (self->remote != NULL || self->base.released)) {
+    if (transport_is_lost(&self->base) &&
+        (self->remote != NULL || transport_is_released(&self->base))) {
         return transport_drop_write(&self->base, "socket.send() raised exception.");
     }
     int sent = self->first == NULL ? send_one(self, data, part, address) : 0;
     if (sent < 0) {
         return handle_error(&self->base, "Fatal write error on datagram transport");
     }
-    return (sent || self->base.lost) ? 0 : enqueue(self, part, address);
+    return (sent || transport_is_lost(&self->base)) ? 0 : enqueue(self, part, address);
 }
 
 static PyObject *
@@ -259,7 +300,7 @@ Datagram_sendto(Datagram *self, PyObject *const *args, Py_ssize_t nargs, PyObjec
     Py_buffer view;
     Part part;
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
-        writing_check_type(values[0], "bytes-like") < 0 ||
+        check_data_type(values[0], "bytes-like") < 0 ||
         part_from_object(values[0], &view, &part) < 0) {
         return NULL;
     }

@@ -1,5 +1,6 @@
 #include "io/flow.h"
 
+#include "io/batch.h"
 #include "support/calls.h"
 
 static int
@@ -88,7 +89,8 @@ flow_parse_limits(const char *method, PyObject *const *args, Py_ssize_t nargs, P
 static PyObject *
 Flow_set_limits(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    if (flow_parse_limits("set_write_buffer_limits", args, nargs, kwnames, self->ops->high_water,
+    if (batch_send_held(self) < 0 ||
+        flow_parse_limits("set_write_buffer_limits", args, nargs, kwnames, self->ops->high_water,
                           &self->high_water, &self->low_water) < 0) {
         return NULL;
     }
@@ -99,7 +101,8 @@ LOCKED_KEYWORD_METHOD(Flow_set_limits)
 static PyObject *
 Flow_get_size(Transport *self, PyObject *unused)
 {
-    return PyLong_FromSize_t(self->ops->buffer_size(self));
+    /* To a program, zero means that the kernel has everything. */
+    return batch_send_held(self) < 0 ? NULL : PyLong_FromSize_t(self->ops->buffer_size(self));
 }
 LOCKED_METHOD(Flow_get_size)
 

@@ -3,11 +3,11 @@
 #include "io/deliver.h"
 #include "io/flow.h"
 #include "io/stream.h"
+#include "io/transfer.h"
 #include "io/transport_type.h"
-#include "io/writing.h"
+#include "io/write_methods.h"
 #include "support/calls.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 static PyTypeObject *ReadPipeType, *WritePipeType;
@@ -16,53 +16,61 @@ static TransportOps read_pipe_ops, write_pipe_ops;
 static int
 tell_of_eof(Transport *self, PyObject *unused)
 {
-    return self->released ? 0 : status_of(deliver_eof(self));
+    return transport_is_released(self) ? 0 : status_of(deliver_eof(self));
 }
 TRANSPORT_JOB(tell_of_eof, "eof_received");
 
-/* As in asyncio, an exception from data_received() is reported and the pipe stays open. */
+static int
+log_peer_left(Transport *self)
+{
+    return transport_log_at(self, "info", "%r was closed by peer");
+}
+
 static int
 read_ready(Transport *self, PyObject *unused)
 {
-    if (!self->is_watching) {
+    ReadOutcome outcome = transport_may_read(self) ? transfer_receive(self) : READ_DONE;
+    if (likely(outcome == READ_DONE)) {
         return 0;
     }
-    char *buffer = loop_scratch(self->loop, SCRATCH_RECEIVED);
-    ssize_t size = buffer == NULL ? -1 : read(self->fd, buffer, self->read_size);
-    if (size > 0) {
-        self->loop->stats.bytes_read += (uint64_t)size;
-        int status = deliver_bytes(self, buffer, (size_t)size);
-        if (status == 0 || !PyErr_ExceptionMatches(PyExc_MemoryError)) { /* which lost the bytes */
-            return status;
-        }
-    } else if (size == 0) {
-        return transport_schedule(self, &tell_of_eof_job, NULL) < 0 ? -1 : transport_close(self);
-    } else if (buffer != NULL) {
-        if (errno_means_wait()) {
-            return 0;
-        }
-        PyErr_SetFromErrno(PyExc_OSError);
+    if (outcome == READ_EOF) {
+        bool failed =
+            log_peer_left(self) < 0 || transport_schedule(self, &tell_of_eof_job, NULL) < 0;
+        return failed ? -1 : transport_close(self);
     }
-    return transport_fail(self, "Fatal read error on pipe transport");
+    /* As in asyncio, the loop reports the protocol's exception and the pipe stays open. Not so if
+     * memory ran out, since bytes may then be missing. */
+    if (outcome == DATA_RECEIVED_FAILED && !PyErr_ExceptionMatches(PyExc_MemoryError)) {
+        return -1;
+    }
+    return transport_fail_aloud(self, "Fatal read error on pipe transport");
 }
 TRANSPORT_JOB(read_ready, "data_received");
 
-/* A writing end turns readable when the reader has left. */
+/* The read job of a writing end: see platform_signals_lost_reader(). */
 static int
 reader_left(Transport *self, PyObject *unused)
 {
-    if (!self->is_watching || self->ops->buffer_size(self) == 0) {
-        return self->is_watching ? transport_abort(self, NULL) : 0;
+    if (!transport_may_read(self)) {
+        return 0;
     }
-    PyErr_SetNone(PyExc_BrokenPipeError);
-    return transport_fail(self, "Fatal write error on pipe transport");
+    if (log_peer_left(self) < 0) {
+        return -1;
+    }
+    if (self->ops->buffer_size(self) == 0) {
+        return transport_abort(self, NULL);
+    }
+    PyObject *error = PyObject_CallNoArgs(PyExc_BrokenPipeError);
+    int status = error == NULL ? -1 : transport_abort(self, error);
+    Py_XDECREF(error);
+    return status;
 }
 TRANSPORT_JOB(reader_left, "connection_lost");
 
 static int
 pipe_write(Transport *self, const Part *parts, size_t count, const char *method)
 {
-    if (self->closing && parts_size(parts, count) > 0) {
+    if (transport_is_closing(self) && parts_size(parts, count) > 0) {
         return transport_drop_write(
             self, "pipe closed by peer or os.write(pipe, data) raised exception.");
     }
@@ -86,8 +94,7 @@ adopt_pipe(Transport *self, PyObject *pipe, int fd)
     return 0;
 }
 
-/* None for terminals and other devices, which keep asyncio's transports, and for what it refuses.
- */
+/* Returns None for a file that is left to asyncio: a terminal, say, or one that it refuses. */
 static PyObject *
 Loop_open_pipe(PyObject *loop, PyObject *args)
 {
@@ -98,7 +105,8 @@ Loop_open_pipe(PyObject *loop, PyObject *args)
     }
     int fd = PyObject_AsFileDescriptor(pipe);
     struct stat file;
-    if (fd < 0 || fstat(fd, &file) < 0 || !(S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode))) {
+    if (fd < 0 || fstat(fd, &file) < 0 || !(S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode)) ||
+        (writes && !platform_signals_lost_reader(&file))) {
         return none_or_error(status_of(fd));
     }
     Transport *self =
@@ -150,7 +158,7 @@ pipe_init_types(void)
         .name = "aioev._core.WritePipeTransport",
         .size = sizeof(Stream),
         .bases = state.FlowControlMixin,
-        .methods = {flow_methods, writing_methods, write_pipe_methods},
+        .methods = {flow_methods, write_methods, write_pipe_methods},
     });
     return WritePipeType == NULL ? -1 : 0;
 }

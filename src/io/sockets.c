@@ -2,7 +2,7 @@
 
 #include "io/address.h"
 #include "io/transport.h"
-#include "io/writing.h"
+#include "io/write_methods.h"
 #include "loop/scratch.h"
 #include "support/calls.h"
 

@@ -1,86 +1,61 @@
 #include "io/stream.h"
 
+#include "io/batch.h"
+#include "io/deliver.h"
 #include "io/flow.h"
-#include "io/stream_input.h"
+#include "io/transfer.h"
 #include "io/transport_type.h"
-#include "io/writing.h"
+#include "io/write_methods.h"
 #include "loop/turn.h"
 #include "support/calls.h"
 #include "task/future.h"
 
-enum { SMALL_WRITE = 8 * 1024 };
-
 PyTypeObject *StreamType;
 
-TRANSPORT_JOB(stream_read, "data_received");
-
-static ssize_t
-send_batch(int fd, const Part *parts, size_t count, bool is_socket, int flags)
+static int
+receive_eof(Transport *transport)
 {
-    struct iovec vectors[MOST_VECTORS];
-    struct msghdr message = {.msg_iov = vectors,
-                             .msg_iovlen = parts_to_vectors(parts, count, vectors)};
-    return is_socket ? sendmsg(fd, &message, flags) : writev(fd, vectors, (int)message.msg_iovlen);
+    int keep_open = transport_log(transport, "%r received EOF") < 0 ? -1 : deliver_eof(transport);
+    if (keep_open < 0) {
+        return transport_fail(transport, "Fatal error: protocol.eof_received() call failed.");
+    }
+    return keep_open ? transport_stop_reading(transport) : transport_close(transport);
 }
 
-/* One system call takes only so many parts. An error after the first comes up again later. */
-static ssize_t
-send_vectors(int fd, const Part *parts, size_t count, bool is_socket, int flags)
+static int
+read_ready(Transport *transport, PyObject *unused)
 {
-    for (ssize_t total = 0;; parts += MOST_VECTORS, count -= MOST_VECTORS) {
-        ssize_t sent = send_batch(fd, parts, count, is_socket, flags);
-        if (sent < 0) {
-            return total > 0 ? total : -1;
-        }
-        total += sent;
-        if (count <= MOST_VECTORS || (size_t)sent < parts_size(parts, MOST_VECTORS)) {
-            return total;
-        }
+    static const char *const messages[] = {
+        [READ_FAILED] = "Fatal read error on socket transport",
+        [GET_BUFFER_FAILED] = "Fatal error: protocol.get_buffer() call failed.",
+        [BUFFER_UPDATED_FAILED] = "Fatal error: protocol.buffer_updated() call failed.",
+        [DATA_RECEIVED_FAILED] = "Fatal error: protocol.data_received() call failed.",
+    };
+    ReadOutcome outcome = transport_may_read(transport) ? transfer_receive(transport) : READ_DONE;
+    if (likely(outcome == READ_DONE)) {
+        return 0;
     }
+    return outcome == READ_EOF ? receive_eof(transport)
+                               : transport_fail(transport, messages[outcome]);
 }
+TRANSPORT_JOB(read_ready, "data_received");
 
-/* The kernel takes longer over each small part than a copy does. */
-static ssize_t
-send_joined(int fd, const Part *parts, size_t count, int flags)
+static COLD int
+fail_to_write(Transport *transport)
 {
-    char joined[SMALL_WRITE];
-    size_t size = 0;
-    for (size_t i = 0; i < count; size += parts[i++].size) {
-        memcpy(joined + size, parts[i].data, parts[i].size);
-    }
-    return send(fd, joined, size, flags);
-}
-
-/* Returns how many bytes the kernel took, or -1 with errno set if the connection has failed. */
-static inline ssize_t
-send_parts(Stream *self, const Part *parts, size_t count, size_t size)
-{
-    int fd = transport_descriptor(&self->base);
-    int flags = PLATFORM_SEND_FLAGS;
-    bool is_socket = self->base.family != AF_UNSPEC;
-    ssize_t sent;
-    if (likely(is_socket && count == 1)) {
-        sent = send(fd, parts->data, size, flags);
-    } else if (is_socket && size <= SMALL_WRITE) {
-        sent = send_joined(fd, parts, count, flags);
-    } else {
-        sent = send_vectors(fd, parts, count, is_socket, flags);
-    }
-    if (unlikely(sent < 0)) {
-        return errno_means_wait() ? 0 : -1;
-    }
-    self->base.loop->stats.bytes_written += (uint64_t)sent;
-    return sent;
+    return transport_fail(transport, transport_has_socket(transport)
+                                         ? "Fatal write error on socket transport"
+                                         : "Fatal write error on pipe transport");
 }
 
 static int
 shut_down_writing(Stream *self)
 {
-    if (shutdown(transport_descriptor(&self->base), SHUT_WR) < 0) {
-        PyErr_SetFromErrno(PyExc_OSError);
-        return -1;
-    }
-    return 0;
+    PyObject *socket = transport_socket(&self->base);
+    int status =
+        socket ? discard_result(PyObject_CallMethod(socket, "shutdown", "i", SHUT_WR)) : -1;
+    Py_XDECREF(socket);
+    return status;
 }
 
 static int
@@ -90,8 +65,8 @@ note_drained(Stream *self)
     if (self->drained != NULL && future_resolve(self->drained, Py_None) < 0) {
         return -1;
     }
-    if (self->wrote_eof && !transport->closing && shut_down_writing(self) < 0) {
-        return transport_fail(transport, "Fatal write error on socket transport");
+    if (self->wrote_eof && !transport_is_closing(transport) && shut_down_writing(self) < 0) {
+        return fail_to_write(transport);
     }
     return transport_note_drained(transport);
 }
@@ -99,20 +74,21 @@ note_drained(Stream *self)
 static int
 write_ready(Stream *self, PyObject *unused)
 {
+    Transport *transport = &self->base;
     WriteQueue *queue = &self->queue;
-    if (queue->size == 0) {
-        return self->base.lost ? 0 : note_drained(self);
+    if (queue->size > 0 && !transport_is_lost(transport)) {
+        Py_ssize_t sent = transfer_send(transport, write_queue_parts(queue),
+                                        write_queue_count(queue), queue->size, true);
+        if (sent < 0) {
+            return fail_to_write(transport);
+        }
+        /* A patched send() may have aborted the transport, which empties the queue. */
+        write_queue_consume(queue, Py_MIN((size_t)sent, queue->size));
+        if (!transport_is_lost(transport) && flow_note_progress(transport) < 0) {
+            return -1;
+        }
     }
-    ssize_t sent =
-        send_parts(self, queue->parts + queue->head, queue->end - queue->head, queue->size);
-    if (sent < 0) {
-        return transport_fail_with_errno(&self->base, "Fatal write error on socket transport");
-    }
-    write_queue_consume(queue, (size_t)sent);
-    if (flow_note_progress(&self->base) < 0) {
-        return -1;
-    }
-    return (queue->size > 0 || self->base.lost) ? 0 : note_drained(self);
+    return (queue->size > 0 || transport_is_lost(transport)) ? 0 : note_drained(self);
 }
 TRANSPORT_JOB(write_ready, "resume_writing");
 
@@ -134,26 +110,26 @@ stream_write(Transport *transport, const Part *parts, size_t count, const char *
         return refuse_write(self, method);
     }
     size_t size = parts_size(parts, count);
-    if (unlikely(size == 0 || transport->lost)) {
+    if (unlikely(size == 0 || transport_is_lost(transport))) {
         return size == 0 ? 0 : transport_drop_write(transport, "socket.send() raised exception.");
     }
-    ssize_t sent = 0;
+    Py_ssize_t sent = 0;
     if (likely(self->queue.size == 0)) {
-        sent = send_parts(self, parts, count, size);
+        sent = transfer_send(transport, parts, count, size, strcmp(method, "writelines") == 0);
         if (likely((size_t)sent == size)) {
             return 0;
         }
         if (sent < 0) {
-            return transport_fail_with_errno(transport, "Fatal write error on socket transport");
+            return fail_to_write(transport);
         }
-        if (loop_check_open(transport->loop) < 0) {
-            return -1;
+        if (transport_is_lost(transport) || loop_check_open(transport->loop) < 0) {
+            return transport_is_lost(transport) ? 0 : -1;
         }
     }
     bool was_empty = self->queue.size == 0;
     if (write_queue_append(&self->queue, parts, count, (size_t)sent) < 0 ||
         (was_empty && transport_watch_writing(transport, true) < 0)) {
-        return transport_fail(transport, "Fatal write error on socket transport");
+        return fail_to_write(transport);
     }
     return flow_note_growth(transport);
 }
@@ -193,7 +169,7 @@ end_sendfile(Transport *transport)
 }
 
 const TransportOps stream_ops = {
-    .read_job = &stream_read_job,
+    .read_job = &read_ready_job,
     .write_job = &write_ready_job,
     .high_water = DEFAULT_HIGH_WATER,
     .write = stream_write,
@@ -215,6 +191,7 @@ stream_new(Loop *loop, PyObject *protocol, PyObject *context)
 int
 stream_start(Transport *stream, PyObject *server, PyObject *waiter)
 {
+    stream->may_hold_writes = true;
     if (stream->family != AF_UNIX) {
         platform_set_nodelay(stream->fd, 1);
     }
@@ -245,10 +222,14 @@ PyMethodDef stream_loop_methods[] = {
 static PyObject *
 Stream_write_eof(Stream *self, PyObject *unused)
 {
-    if (self->base.closing || self->wrote_eof) {
+    if (batch_send_held(&self->base) < 0) {
+        return NULL;
+    }
+    if (transport_is_closing(&self->base) || self->wrote_eof) {
         return Py_NewRef(Py_None);
     }
     self->wrote_eof = true;
+    self->base.may_hold_writes = false; /* They are to be refused. */
     return none_or_error(self->queue.size > 0 ? 0 : shut_down_writing(self));
 }
 LOCKED_METHOD(Stream_write_eof)
@@ -263,7 +244,7 @@ stream_can_write_eof(PyObject *self, PyObject *unused)
 static PyObject *
 Stream_lend_socket(Stream *self, PyObject *unused)
 {
-    PyObject *drained = future_create(self->base.loop);
+    PyObject *drained = batch_send_held(&self->base) < 0 ? NULL : future_create(self->base.loop);
     if (drained == NULL || (self->queue.size == 0 && future_resolve(drained, Py_None) < 0)) {
         Py_XDECREF(drained);
         return NULL;
@@ -273,6 +254,7 @@ Stream_lend_socket(Stream *self, PyObject *unused)
         return PyErr_Format(PyExc_RuntimeError, "sendfile is already in progress");
     }
     self->drained = Py_NewRef(drained);
+    self->base.may_hold_writes = false;
     poller_unclaim(self->base.loop, self->base.fd, (PyObject *)self);
     return drained;
 }
@@ -281,9 +263,10 @@ LOCKED_METHOD(Stream_lend_socket)
 static PyObject *
 Stream_reclaim_socket(Stream *self, PyObject *unused)
 {
-    if (!self->base.closing) {
+    if (!transport_is_closing(&self->base)) {
         poller_claim(self->base.loop, self->base.fd, (PyObject *)self);
     }
+    self->base.may_hold_writes = !self->wrote_eof;
     Py_CLEAR(self->drained);
     return Py_NewRef(Py_None);
 }
@@ -318,7 +301,7 @@ stream_init_type(void)
         .name = "aioev._core.StreamTransport",
         .size = sizeof(Stream),
         .bases = state.FlowControlMixin,
-        .methods = {transport_reading_methods, flow_methods, writing_methods, stream_methods},
+        .methods = {transport_reading_methods, flow_methods, write_methods, stream_methods},
         .sendfile_mode = "TRY_NATIVE",
         .traverse = Stream_traverse,
         .clear = Stream_clear,

@@ -7,7 +7,6 @@ typedef struct {
     Transport base;
     WriteQueue queue;
     PyObject *drained; /* while sendfile() has the socket: a future for the queue to empty */
-    uint32_t last_read_size;
     bool wrote_eof;
 } Stream;
 

@@ -3,11 +3,6 @@
 
 #include "cpython/state.h"
 
-int stream_reader_init(void);
-
 /* Do what `protocol.data_received(data)` would, if the protocol and its reader are asyncio's own.
  * Returns how many bytes it took, or -1. The call is still to be made for any others. */
 Py_ssize_t stream_reader_feed(PyObject *protocol, const char *data, size_t size);
-
-/* The bytearray that stream_reader_feed() would append to, as a new reference; or NULL. */
-int stream_reader_buffer(PyObject *protocol, PyObject **buffer);

@@ -1,11 +1,53 @@
 #include "io/transport.h"
 
 #include "io/address.h"
+#include "io/batch.h"
+#include "loop/scratch.h"
 #include "loop/watch.h"
 #include "support/calls.h"
 #include "task/future.h"
 
 enum { QUIETLY_DROPPED_WRITES = 4 };
+
+static PyObject *
+note_audit(void *is_audited)
+{
+    *(bool *)is_audited = true;
+    PyErr_SetNone(PyExc_StopIteration);
+    return NULL;
+}
+
+/* PySys_Audit() builds its arguments only if there are hooks. Failing there raises no event. */
+bool
+audit_hooks_exist(void)
+{
+    bool is_audited = false;
+    if (unlikely(PySys_Audit("aioev", "O&", note_audit, &is_audited) < 0)) {
+        PyErr_Clear();
+    }
+    return is_audited;
+}
+
+int
+raise_errno_unless_would_block(void)
+{
+    if (errno_means_wait()) {
+        return 0;
+    }
+    PyErr_SetFromErrno(PyExc_OSError);
+    return -1;
+}
+
+bool
+forgive_would_block(void)
+{
+    bool would_block = PyErr_ExceptionMatches(PyExc_BlockingIOError) ||
+                       PyErr_ExceptionMatches(PyExc_InterruptedError);
+    if (would_block) {
+        PyErr_Clear();
+    }
+    return would_block;
+}
 
 int
 socket_descriptor(PyObject *socket)
@@ -49,7 +91,8 @@ transport_new(PyTypeObject *type, const TransportOps *ops, Loop *loop, PyObject 
     self->loop = (Loop *)Py_NewRef(loop);
     self->protocol = Py_NewRef(Py_None);
     self->fd = -1;
-    self->read_size = READ_SIZE;
+    self->max_size = SCRATCH_SIZE;
+    self->first_read_turn = NOT_WATCHING;
     self->high_water = ops->high_water;
     self->low_water = ops->high_water / 4;
     self->context = null_if_none(context) ? Py_NewRef(context) : PyContext_CopyCurrent();
@@ -80,7 +123,7 @@ transport_adopt_socket(Transport *self, PyObject *socket, PyObject *extra)
 }
 
 /* What socket.socket.__init__ does, without its bytecode: an interrupt there would drop a socket
- * that already owns the descriptor, and so close it. */
+ * that already owns the descriptor, and so close it. The listener checks that function. */
 PyObject *
 transport_socket(Transport *self)
 {
@@ -89,19 +132,18 @@ transport_socket(Transport *self)
     }
     PyTypeObject *raw = (PyTypeObject *)state.raw_socket;
     /* Once released, there is only a closed socket of the same kind to offer. */
-    bool released = self->released;
-    PyObject *args =
-        Py_BuildValue(released ? "iii" : "iiii", self->family, SOCK_STREAM | PLATFORM_SOCK_NONBLOCK,
-                      self->ip_protocol, self->fd);
+    bool released = transport_is_released(self);
+    PyObject *args = Py_BuildValue(released ? "iii" : "iiii", self->family,
+                                   PLATFORM_NONBLOCKING_STREAM, self->ip_protocol, self->fd);
     PyObject *socket = args == NULL ? NULL : raw->tp_new((PyTypeObject *)state.socket, args, NULL);
     PyObject *zero = socket == NULL ? NULL : PyLong_FromLong(0);
     int status = (zero == NULL || PyObject_SetAttr(socket, STR(_io_refs), zero) < 0)
                      ? -1
                      : PyObject_SetAttr(socket, STR(_closed), Py_False);
-    if (status == 0 && self->file == NULL && self->released == released) {
+    if (status == 0 && self->file == NULL && transport_is_released(self) == released) {
         status = raw->tp_init(socket, args, NULL);
         /* An audit hook or another thread may have got in between. */
-        if (status == 0 && (self->released || self->file != NULL)) {
+        if (status == 0 && (transport_is_released(self) || self->file != NULL)) {
             status =
                 discard_result(PyObject_CallMethod(socket, released ? "close" : "detach", NULL));
         }
@@ -135,35 +177,43 @@ tell_server(Transport *self, PyObject *server, PyObject *method)
 }
 
 static int
-announce(Transport *self)
+announce(Transport *self, PyObject *protocol)
 {
-    if (self->delivery == DELIVER_TO_TLS || self->protocol == Py_None) {
+    if (transport_is_released(self)) {
         return 0;
     }
-    PyObject *protocol = Py_NewRef(self->protocol), *transport = (PyObject *)self;
+    PyObject *transport = (PyObject *)self;
     PyObject *method = PyObject_GetAttr(protocol, STR(connection_made));
     int status = method == NULL ? -1 : discard_result(call_function(method, transport));
     if (status < 0 && method != NULL) {
         status = handle_report_failure(self->loop, method, &transport, 1, NULL);
     }
     Py_XDECREF(method);
-    Py_DECREF(protocol);
     return status;
 }
+TRANSPORT_JOB(announce, "connection_made");
 
 static int
-start(Transport *self, PyObject *waiter)
+start_reading(Transport *self, PyObject *waiter)
 {
-    PyObject *exception = announce(self) < 0 ? PyErr_GetRaisedException() : NULL;
-    if (transport_update_reading(self) < 0) {
-        transport_fail(self, "Fatal error on transport");
+    if (transport_update_reading(self) < 0 &&
+        transport_fail(self, "Fatal error on transport") < 0) {
+        return -1;
     }
-    if (waiter != NULL && !PyErr_Occurred()) {
-        future_resolve(waiter, Py_None);
-    }
-    return error_restore(exception);
+    return waiter == NULL ? 0 : future_resolve(waiter, Py_None);
 }
-TRANSPORT_JOB(start, "connection_made");
+TRANSPORT_JOB(start_reading, "connection_made");
+
+/* Two jobs, so that reading starts even while connection_made() runs the loop, or after it has
+ * raised an interrupt. A stream that is made for TLS has no protocol yet. */
+static int
+schedule_start(Transport *self, PyObject *waiter)
+{
+    PyObject *protocol = Py_NewRef(self->protocol);
+    int status = protocol == Py_None ? 0 : transport_schedule(self, &announce_job, protocol);
+    Py_DECREF(protocol);
+    return status < 0 ? -1 : transport_schedule(self, &start_reading_job, waiter);
+}
 
 int
 transport_start(Transport *self, PyObject *server, PyObject *waiter)
@@ -173,7 +223,7 @@ transport_start(Transport *self, PyObject *server, PyObject *waiter)
         status = tell_server(self, server, STR(_attach));
         self->server = status == 0 ? Py_NewRef(server) : NULL;
     }
-    if (status < 0 || transport_schedule(self, &start_job, null_if_none(waiter)) < 0) {
+    if (status < 0 || schedule_start(self, null_if_none(waiter)) < 0) {
         PyObject *exception = PyErr_GetRaisedException();
         if (self->file != NULL) {
             Py_CLEAR(self->file);
@@ -182,7 +232,7 @@ transport_start(Transport *self, PyObject *server, PyObject *waiter)
         transport_release(self);
         return error_restore(exception);
     }
-    if (self->family != AF_UNSPEC) { /* asyncio lets others watch a pipe. */
+    if (transport_has_socket(self)) { /* asyncio lets others watch a pipe. */
         poller_claim(self->loop, self->fd, (PyObject *)self);
     }
     return 0;
@@ -191,17 +241,17 @@ transport_start(Transport *self, PyObject *server, PyObject *waiter)
 int
 transport_stop_reading(Transport *self)
 {
-    self->is_watching = false;
+    self->first_read_turn = NOT_WATCHING;
     return status_of(watch_remove(self->loop, self->fd, SIDE_READ, (PyObject *)self));
 }
 
 int
 transport_update_reading(Transport *self)
 {
-    if (self->reading_paused || self->closing) {
+    if (self->reading_paused || transport_is_closing(self)) {
         return transport_stop_reading(self);
     }
-    self->is_watching = true;
+    self->first_read_turn = Py_MIN(self->first_read_turn, self->loop->stats.turns + 1);
     return watch_set(self->loop, self->fd, SIDE_READ, self->ops->read_job, (PyObject *)self,
                      self->context);
 }
@@ -209,7 +259,7 @@ transport_update_reading(Transport *self)
 int
 transport_pause_reading(Transport *self, bool paused)
 {
-    if (self->closing || self->reading_paused == paused) {
+    if (transport_is_closing(self) || self->reading_paused == paused) {
         return 0;
     }
     self->reading_paused = paused;
@@ -236,7 +286,11 @@ close_descriptor(Transport *self)
         return discard_result(call_method(STR(close), self->file));
     }
     if (self->fd >= 0) {
+        PyThreadState *thread = platform_close_may_wait(self->fd) ? PyEval_SaveThread() : NULL;
         close(self->fd);
+        if (thread != NULL) {
+            PyEval_RestoreThread(thread);
+        }
     }
     return 0;
 }
@@ -244,10 +298,11 @@ close_descriptor(Transport *self)
 int
 transport_release(Transport *self)
 {
-    if (self->released) {
+    if (transport_is_released(self)) {
         return 0;
     }
-    self->closing = self->lost = self->released = true;
+    transport_advance(self, TRANSPORT_RELEASED);
+    self->first_read_turn = NOT_WATCHING;
     poller_unclaim(self->loop, self->fd, (PyObject *)self);
     poller_forget(self->loop, self->fd);
     int status = close_descriptor(self);
@@ -268,7 +323,7 @@ transport_release(Transport *self)
 static int
 finish(Transport *self, PyObject *reason)
 {
-    if (self->released) {
+    if (transport_is_released(self)) {
         return 0;
     }
     int status = 0;
@@ -290,14 +345,14 @@ transport_schedule_loss(Transport *self, PyObject *reason)
     if (transport_schedule(self, &finish_job, reason) < 0) {
         return -1;
     }
-    self->lost = true;
+    transport_advance(self, TRANSPORT_LOST);
     return 0;
 }
 
 static int
 begin_closing(Transport *self)
 {
-    self->closing = true;
+    transport_advance(self, TRANSPORT_CLOSING);
     poller_unclaim(self->loop, self->fd, (PyObject *)self);
     return transport_stop_reading(self);
 }
@@ -305,7 +360,10 @@ begin_closing(Transport *self)
 int
 transport_close(Transport *self)
 {
-    if (self->closing) {
+    if (batch_send_held(self) < 0) {
+        return -1;
+    }
+    if (transport_is_closing(self)) {
         return 0;
     }
     if (begin_closing(self) < 0) {
@@ -317,7 +375,7 @@ transport_close(Transport *self)
 int
 transport_abort(Transport *self, PyObject *exception)
 {
-    if (self->lost) {
+    if (transport_is_lost(self)) {
         return 0;
     }
     self->ops->discard_buffer(self);
@@ -333,10 +391,10 @@ transport_note_drained(Transport *self)
     if (transport_watch_writing(self, false) < 0) {
         return -1;
     }
-    if (!self->closing || self->lost) {
+    if (!transport_is_closing(self) || transport_is_lost(self)) {
         return 0;
     }
-    self->lost = true;
+    transport_advance(self, TRANSPORT_LOST);
     return finish(self, NULL);
 }
 
@@ -350,8 +408,10 @@ transport_report(Transport *self, const char *message, PyObject *exception)
     if (context == NULL) {
         return -1;
     }
+    PyObject *outer = except_begin(exception);
     int status =
         discard_result(call_method(STR(call_exception_handler), (PyObject *)self->loop, context));
+    except_end(outer);
     Py_DECREF(context);
     return status;
 }
@@ -370,22 +430,44 @@ log_failure(Transport *self, const char *message, PyObject *exception)
 }
 
 int
-transport_fail(Transport *self, const char *message)
+transport_send_held_and_abort(Transport *self, PyObject *exception)
+{
+    PyObject *interrupt = batch_send_held(self) < 0 ? PyErr_GetRaisedException() : NULL;
+    self->ops->abort(self, exception);
+    return error_restore(interrupt);
+}
+
+static int
+fail(Transport *self, const char *message, bool is_expected)
 {
     if (error_leaves_loop()) {
         return -1;
     }
     PyObject *exception = PyErr_GetRaisedException();
     int status = 0;
-    if (!PyErr_GivenExceptionMatches(exception, PyExc_OSError)) {
+    PyObject *outer = except_begin(exception);
+    if (!is_expected) {
         status = transport_report(self, message, exception);
     } else if (self->loop->debug) {
         status = log_failure(self, message, exception);
     }
+    except_end(outer);
     PyObject *report_failure = status < 0 ? PyErr_GetRaisedException() : NULL;
-    self->ops->abort(self, exception);
+    transport_send_held_and_abort(self, exception);
     Py_DECREF(exception);
     return error_restore(report_failure);
+}
+
+int
+transport_fail(Transport *self, const char *message)
+{
+    return fail(self, message, PyErr_ExceptionMatches(PyExc_OSError));
+}
+
+int
+transport_fail_aloud(Transport *self, const char *message)
+{
+    return fail(self, message, false);
 }
 
 int
@@ -399,10 +481,10 @@ transport_drop_write(Transport *self, const char *warning)
 }
 
 int
-transport_log(Transport *self, const char *format)
+transport_log_at(Transport *self, const char *level, const char *format)
 {
     if (likely(!self->loop->debug)) {
         return 0;
     }
-    return discard_result(PyObject_CallMethod(state.logger, "debug", "sO", format, self));
+    return discard_result(PyObject_CallMethod(state.logger, level, "sO", format, self));
 }

@@ -7,6 +7,8 @@
 #include "io/write_queue.h"
 #include "loop/loop.h"
 
+#include <fcntl.h>
+
 typedef struct Transport Transport;
 
 typedef struct {
@@ -35,6 +37,17 @@ typedef enum {
     DELIVER_TO_TLS,      /* `protocol` is the TLS transport above this one */
 } Delivery;
 
+/* A transport moves down this list, and may skip steps. */
+typedef enum {
+    TRANSPORT_OPEN,
+    /* After close() or the peer's end of file. It reads no more, but sends what is buffered. */
+    TRANSPORT_CLOSING,
+    /* After abort(), an error, or the last byte. connection_lost() is on its way, or running. */
+    TRANSPORT_LOST,
+    /* That has returned. The descriptor is closed, and the protocol dropped. */
+    TRANSPORT_RELEASED,
+} TransportStage;
+
 enum { TRANSPORT_BASE_SLOTS = 5, DEFAULT_HIGH_WATER = 64 * 1024 };
 
 struct Transport {
@@ -49,20 +62,80 @@ struct Transport {
     PyObject *extra;    /* for get_extra_info(), besides these two; NULL until needed */
     PyObject *sockname, *peername;
     PyObject *dict, *weak_references;
+    WriteQueue held; /* see batch.h */
     Py_ssize_t high_water, low_water;
-    uint32_t read_size; /* asyncio's `max_size`, up to READ_SIZE */
-    int fd;             /* -1 for TLS, which has none of its own */
-    uint16_t family;    /* AF_UNSPEC if it is no socket */
+    Py_ssize_t max_size;      /* of one read */
+    uint64_t first_read_turn; /* of its current watch for reading; or NOT_WATCHING */
+    uint32_t last_read_size;
+    int fd;          /* -1 for TLS, which has none of its own */
+    uint16_t family; /* AF_UNSPEC if it is no socket */
     uint16_t ip_protocol;
-    uint8_t delivery;
+    uint8_t stage;    /* a TransportStage */
+    uint8_t delivery; /* a Delivery */
     uint8_t dropped_writes;
-    bool is_watching; /* for reading */
-    bool reading_paused;
-    bool writing_paused;
-    bool closing;
-    bool lost;     /* connection_lost() is on its way or has run; nothing more is sent */
-    bool released; /* it has run, and the descriptor is closed */
+    bool may_hold_writes; /* on a batching loop */
+    bool reading_paused;  /* by the protocol */
+    bool writing_paused;  /* the protocol is waiting for resume_writing() */
 };
+
+#define NOT_WATCHING UINT64_MAX
+
+static inline void
+transport_advance(Transport *self, TransportStage stage)
+{
+    self->stage = (uint8_t)Py_MAX(self->stage, stage);
+}
+
+/* Each of these is true from that stage on. */
+
+static inline bool
+transport_is_closing(const Transport *self)
+{
+    return self->stage >= TRANSPORT_CLOSING;
+}
+
+static inline bool
+transport_is_lost(const Transport *self)
+{
+    return self->stage >= TRANSPORT_LOST;
+}
+
+static inline bool
+transport_is_released(const Transport *self)
+{
+    return self->stage == TRANSPORT_RELEASED;
+}
+
+/* For a read job. One that was queued before reading stopped does nothing, even if reading has
+ * resumed since: asyncio would have cancelled its handle. */
+static inline bool
+transport_may_read(const Transport *self)
+{
+    return self->loop->stats.turns >= self->first_read_turn;
+}
+
+static inline bool
+transport_has_socket(const Transport *self)
+{
+    return self->family != AF_UNSPEC;
+}
+
+/* Whether the socket's own methods must be called, in place of that path's system calls. */
+static inline bool
+transport_socket_is_patched(const Transport *self, FastPaths path)
+{
+    return patched(path) ||
+           (self->file != NULL && !Py_IS_TYPE(self->file, (PyTypeObject *)state.socket));
+}
+
+/* Whether sys.addaudithook() has been called. Then a call that is audited goes through Python. */
+bool audit_hooks_exist(void);
+
+static inline bool
+descriptor_blocks(int fd)
+{
+    return (fcntl(fd, F_GETFL) & O_NONBLOCK) == 0;
+}
 
 /* The most that one read takes. The loop has a buffer of that size for each use, shared by all
  * its transports. An eager task can make a socket call while the first two are in use. */
@@ -86,6 +159,12 @@ errno_means_wait(void)
 {
     return errno == EAGAIN || errno == EINTR;
 }
+
+/* After a system call has failed: 0 if it is to be tried again later, or -1 with its OSError. */
+int raise_errno_unless_would_block(void);
+
+/* The same after a call through Python: whether its exception meant that, and has been cleared. */
+bool forgive_would_block(void);
 
 /* Define `function##_job`, which runs `function(transport, arg)` in the critical section. */
 #define TRANSPORT_JOB(function, protocol_method)                                                   \
@@ -119,8 +198,8 @@ int socket_descriptor(PyObject *socket);
 static inline int
 transport_descriptor(Transport *self)
 {
-    if (self->file == NULL || self->family == AF_UNSPEC) {
-        return self->released ? -1 : self->fd;
+    if (self->file == NULL || !transport_has_socket(self)) {
+        return transport_is_released(self) ? -1 : self->fd;
     }
     return socket_descriptor(self->file);
 }
@@ -150,6 +229,9 @@ int transport_watch_writing(Transport *self, bool on);
 int transport_close(Transport *self);
 int transport_abort(Transport *self, PyObject *exception);
 
+/* The `abort` operation, after the writes that any other loop would have sent by now. */
+int transport_send_held_and_abort(Transport *self, PyObject *exception);
+
 /* The buffer has just emptied: stop watching, and finish a close() that was waiting for that. */
 int transport_note_drained(Transport *self);
 
@@ -159,22 +241,24 @@ int transport_schedule_loss(Transport *self, PyObject *reason);
 /* Close the descriptor, drop the protocol and leave the server. */
 int transport_release(Transport *self);
 
-/* Pass a message and an exception to the loop's exception handler. */
+/* Pass a message and an exception to the loop's exception handler, as from an `except` block. */
 int transport_report(Transport *self, const char *message, PyObject *exception);
 
 /* Abort the transport with the raised exception, and report it unless it is an OSError.
  * Returns -1 only for an exception that leaves the loop, or for a new one. */
 int transport_fail(Transport *self, const char *message);
 
-static inline int
-transport_fail_with_errno(Transport *self, const char *message)
-{
-    PyErr_SetFromErrno(PyExc_OSError);
-    return transport_fail(self, message);
-}
+/* The same, but it reports an OSError too. */
+int transport_fail_aloud(Transport *self, const char *message);
 
 /* Count a write that comes too late; after a few, log `warning` each time. */
 int transport_drop_write(Transport *self, const char *warning);
 
 /* In debug mode, log `format` with the transport as its argument. */
-int transport_log(Transport *self, const char *format);
+int transport_log_at(Transport *self, const char *level, const char *format);
+
+static inline int
+transport_log(Transport *self, const char *format)
+{
+    return transport_log_at(self, "debug", format);
+}

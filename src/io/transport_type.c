@@ -1,6 +1,8 @@
 #include "io/transport_type.h"
 
 #include "cpython/subclass.h"
+#include "io/batch.h"
+#include "loop/scratch.h"
 #include "support/calls.h"
 
 static PyObject *
@@ -25,13 +27,13 @@ LOCKED_KEYWORD_METHOD(Transport_set_protocol)
 static PyObject *
 Transport_is_closing(PyObject *self, PyObject *unused)
 {
-    return PyBool_FromLong(((Transport *)self)->closing);
+    return PyBool_FromLong(transport_is_closing((Transport *)self));
 }
 
 static PyObject *
 Transport_close(Transport *self, PyObject *unused)
 {
-    return none_or_error(self->ops->close(self));
+    return none_or_error(batch_send_held(self) < 0 ? -1 : self->ops->close(self));
 }
 LOCKED_METHOD(Transport_close)
 
@@ -39,7 +41,7 @@ LOCKED_METHOD(Transport_close)
 static PyObject *
 Transport_abort(Transport *self, PyObject *exception)
 {
-    return none_or_error(self->ops->abort(self, null_if_none(exception)));
+    return none_or_error(transport_send_held_and_abort(self, null_if_none(exception)));
 }
 LOCKED_METHOD(Transport_abort)
 
@@ -81,23 +83,26 @@ transport_find_extra(Transport *self, PyObject *name, PyObject **value)
     return *value != NULL;
 }
 
-/* asyncio's plain transports inherit this method, so test suites patch it on BaseTransport. */
-static bool
-base_extra_info_is_mocked(void)
+/* asyncio's plain transports inherit this method, so programs patch it on a base class. A wrapper
+ * ends in the original, which reads `_extra`. */
+static PyObject *
+call_patched_extra_info(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    PyObject *method = class_attribute((PyTypeObject *)state.FlowControlMixin, STR(get_extra_info));
-    return method != NULL && Py_TYPE(method)->tp_descr_get == NULL;
+    PyObject *base =
+        call_function((PyObject *)&PySuper_Type, (PyObject *)Py_TYPE(self), (PyObject *)self);
+    PyObject *method = base == NULL ? NULL : PyObject_GetAttr(base, STR(get_extra_info));
+    PyObject *result = method ? PyObject_Vectorcall(method, args, (size_t)nargs, kwnames) : NULL;
+    Py_XDECREF(method);
+    Py_XDECREF(base);
+    return result;
 }
 
 static PyObject *
 Transport_get_extra_info(Transport *self, PyObject *const *args, Py_ssize_t nargs,
                          PyObject *kwnames)
 {
-    if (unlikely(base_extra_info_is_mocked()) && self->fd >= 0) {
-        PyObject *mock = PyObject_GetAttr(state.FlowControlMixin, STR(get_extra_info));
-        PyObject *result = mock ? PyObject_Vectorcall(mock, args, (size_t)nargs, kwnames) : NULL;
-        Py_XDECREF(mock);
-        return result;
+    if (patched(FAST_EXTRA_INFO) && self->fd >= 0) {
+        return call_patched_extra_info(self, args, nargs, kwnames);
     }
     static const Signature signature = {"get_extra_info", {&STR(name), &STR(default_)}, 2, 1, 2};
     PyObject *values[2], *value;
@@ -124,7 +129,7 @@ static PyMethodDef common_methods[] = {
 static PyObject *
 Transport_is_reading(Transport *self, PyObject *unused)
 {
-    return PyBool_FromLong(!self->closing && !self->reading_paused);
+    return PyBool_FromLong(!transport_is_closing(self) && !self->reading_paused);
 }
 LOCKED_METHOD(Transport_is_reading)
 
@@ -155,18 +160,21 @@ static PyObject *
 describe(Transport *self)
 {
     const char *name = class_name(Py_TYPE(self));
-    const char *status = self->released ? " closed" : self->closing ? " closing" : "";
+    const char *status = transport_is_released(self)  ? " closed"
+                         : transport_is_closing(self) ? " closing"
+                                                      : "";
     if (self->fd < 0) {
         return PyUnicode_FromFormat("<%s%s>", name, status);
     }
-    if (self->released || !self->loop->open) {
-        bool is_open_pipe = self->family == AF_UNSPEC && !self->released;
+    if (transport_is_released(self) || !self->loop->open) {
+        bool is_open_pipe = !transport_has_socket(self) && !transport_is_released(self);
         return PyUnicode_FromFormat("<%s%s fd=%d%s>", name, status, self->fd,
                                     is_open_pipe ? " open" : "");
     }
     size_t buffered = self->ops->buffer_size(self);
     return PyUnicode_FromFormat("<%s%s fd=%d read=%s write=<%s, bufsize=%zu>>", name, status,
-                                self->fd, self->is_watching ? "polling" : "idle",
+                                self->fd,
+                                self->first_read_turn != NOT_WATCHING ? "polling" : "idle",
                                 buffered > 0 ? "polling" : "idle", buffered);
 }
 
@@ -183,7 +191,8 @@ Transport_repr(PyObject *self)
 static PyObject *
 read_sock(Transport *self)
 {
-    return (self->released || self->sockname == NULL) ? Py_NewRef(Py_None) : transport_socket(self);
+    return (transport_is_released(self) || self->sockname == NULL) ? Py_NewRef(Py_None)
+                                                                   : transport_socket(self);
 }
 
 static PyObject *
@@ -236,25 +245,59 @@ set_protocol(PyObject *self, PyObject *protocol, void *unused)
 static PyObject *
 get_max_size(PyObject *self, void *unused)
 {
-    return PyLong_FromUnsignedLong(((Transport *)self)->read_size);
+    return PyLong_FromSsize_t(((Transport *)self)->max_size);
 }
 
 static int
 set_max_size(PyObject *self, PyObject *value, void *unused)
 {
-    Py_ssize_t size = value == NULL ? READ_SIZE : PyNumber_AsSsize_t(value, NULL);
+    Py_ssize_t size = value == NULL ? SCRATCH_SIZE : PyNumber_AsSsize_t(value, NULL);
     if (size <= 0) {
         if (!PyErr_Occurred()) {
             PyErr_SetString(PyExc_ValueError, "max_size must be positive");
         }
         return -1;
     }
-    ((Transport *)self)->read_size = (uint32_t)Py_MIN(size, READ_SIZE);
+    ((Transport *)self)->max_size = size;
     return 0;
+}
+
+static PyObject *
+get_closing(PyObject *self, void *unused)
+{
+    return Transport_is_closing(self, NULL);
+}
+
+/* Libraries set the flag to take the socket over, since the loop then lets others watch it.
+ * Clearing it is the one way back to an earlier stage. */
+static int
+mark_closing(Transport *self, bool closing)
+{
+    if (batch_send_held(self) < 0) {
+        return -1;
+    }
+    if (!transport_is_lost(self)) {
+        self->stage = closing ? TRANSPORT_CLOSING : TRANSPORT_OPEN;
+        if (transport_has_socket(self)) {
+            (closing ? poller_unclaim : poller_claim)(self->loop, self->fd, (PyObject *)self);
+        }
+    }
+    return 0;
+}
+
+static int
+set_closing(PyObject *self, PyObject *value, void *unused)
+{
+    int status = value == NULL ? 0 : PyObject_IsTrue(value);
+    if (status >= 0) {
+        WITH_OBJECT_LOCKED(self, status = mark_closing((Transport *)self, status));
+    }
+    return status;
 }
 
 static PyGetSetDef common_getsets[] = {
     {.name = "max_size", .get = get_max_size, .set = set_max_size},
+    {.name = "_closing", .get = get_closing, .set = set_closing},
     {.name = "_sock", .get = get_sock},
     {.name = "_extra", .get = get_extra},
     {.name = "_protocol", .get = get_protocol, .set = set_protocol},
@@ -265,7 +308,6 @@ static PyGetSetDef common_getsets[] = {
 static PyMemberDef common_members[] = {
     {"_loop", T_OBJECT, offsetof(Transport, loop), READONLY, NULL},
     {"_sock_fd", T_INT, offsetof(Transport, fd), READONLY, NULL},
-    {"_closing", T_BOOL, offsetof(Transport, closing), READONLY, NULL},
     {"_paused", T_BOOL, offsetof(Transport, reading_paused), READONLY, NULL},
     {"_protocol_paused", T_BOOL, offsetof(Transport, writing_paused), READONLY, NULL},
     {"_high_water", T_PYSSIZET, offsetof(Transport, high_water), READONLY, NULL},
@@ -279,7 +321,7 @@ static void
 Transport_finalize(PyObject *object)
 {
     Transport *self = (Transport *)object;
-    if (self->released || self->fd < 0) {
+    if (transport_is_released(self) || self->fd < 0) {
         return;
     }
     PyObject *exception = PyErr_GetRaisedException();
@@ -320,7 +362,8 @@ int
 transport_clear(PyObject *object)
 {
     Transport *self = (Transport *)object;
-    self->closing = self->lost = self->released = true;
+    transport_advance(self, TRANSPORT_RELEASED);
+    write_queue_clear(&self->held);
     self->delivery = DELIVER_BYTES;
     self->ops->discard_buffer(self);
     Py_SETREF(self->protocol, Py_NewRef(Py_None));
@@ -336,7 +379,7 @@ transport_clear(PyObject *object)
 static void
 Transport_dealloc(Transport *self)
 {
-    if (!self->released && PyObject_CallFinalizerFromDealloc((PyObject *)self) < 0) {
+    if (!transport_is_released(self) && PyObject_CallFinalizerFromDealloc((PyObject *)self) < 0) {
         return;
     }
     PyTypeObject *type = Py_TYPE(self);

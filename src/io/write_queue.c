@@ -59,6 +59,7 @@ write_queue_append(WriteQueue *queue, const Part *parts, size_t count, size_t sk
 void
 write_queue_consume(WriteQueue *queue, size_t size)
 {
+    assert(size <= queue->size);
     queue->size -= size;
     while (size > 0) {
         Part *first = &queue->parts[queue->head];

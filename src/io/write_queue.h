@@ -1,4 +1,4 @@
-/* Bytes that wait for room in the kernel. */
+/* Bytes that wait to be sent. */
 #pragma once
 
 #include "cpython/state.h"
@@ -29,6 +29,19 @@ static inline void
 write_queue_clear(WriteQueue *queue)
 {
     write_queue_consume(queue, queue->size);
+}
+
+/* The parts that wait, until the queue next changes. */
+static inline const Part *
+write_queue_parts(const WriteQueue *queue)
+{
+    return queue->parts + queue->head;
+}
+
+static inline size_t
+write_queue_count(const WriteQueue *queue)
+{
+    return queue->end - queue->head;
 }
 
 enum { MOST_VECTORS = 1024 }; /* IOV_MAX */

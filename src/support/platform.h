@@ -14,6 +14,7 @@
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -24,7 +25,8 @@
 
 #define PLATFORM_EV_BACKEND EVBACKEND_EPOLL
 #define PLATFORM_SEND_FLAGS (MSG_NOSIGNAL | MSG_DONTWAIT)
-#define PLATFORM_SOCK_NONBLOCK SOCK_NONBLOCK
+/* As the type of a Python socket, it also sets the timeout to zero, with no system call. */
+#define PLATFORM_NONBLOCKING_STREAM (SOCK_STREAM | SOCK_NONBLOCK)
 
 typedef struct {
     long long resident_bytes;
@@ -141,6 +143,37 @@ platform_unsent_size(int fd)
 {
     int size = 0;
     return ioctl(fd, SIOCOUTQNSD, &size) < 0 ? 0 : (size_t)size;
+}
+
+/* With SO_LINGER, close() waits for the peer, even on a non-blocking socket. */
+static inline bool
+platform_close_may_wait(int socket)
+{
+    struct linger linger;
+    socklen_t size = sizeof linger;
+    return getsockopt(socket, SOL_SOCKET, SO_LINGER, &linger, &size) == 0 && linger.l_onoff != 0;
+}
+
+/* Whether the writing end of this pipe or socket turns readable when its reader has left.
+ * On macOS a named pipe does not (python/cpython#145030). */
+static inline bool
+platform_signals_lost_reader(const struct stat *file)
+{
+    return true;
+}
+
+/* Whether a Unix socket's path is a name outside the file system, which Python gives as bytes. */
+static inline bool
+platform_is_abstract_path(const char *path, size_t size)
+{
+    return size > 0 && path[0] == '\0';
+}
+
+/* Returns `length`, which the BSDs also want inside the address. */
+static inline socklen_t
+platform_finish_address(struct sockaddr *address, socklen_t length)
+{
+    return length;
 }
 
 static inline int

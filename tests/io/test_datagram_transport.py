@@ -187,16 +187,6 @@ async def test_failing_callback_is_reported_and_the_burst_goes_on(loop_errors):
     loop_errors.clear()
 
 
-@pytest.mark.aioev_only
-async def test_one_wake_up_reads_several_packets():
-    near, far = unix_pair(socket.SOCK_DGRAM)
-    receiver = await open_mailbox(sock=near)
-    for _ in range(8):
-        far.send(b"x")
-    await turns(3)
-    assert len(receiver.packets) == 8
-
-
 async def test_closed_endpoint_ignores_calls_and_is_freed():
     receiver = await open_mailbox(local_addr=("127.0.0.1", 0))
     sender = await open_mailbox(remote_addr=receiver.address)

@@ -24,11 +24,14 @@ class Servers(LoopPart):
         context: Any = None,
     ) -> None:
         timeouts = ssl_handshake_timeout, ssl_shutdown_timeout
-        if self.get_debug() or not is_native(sock):
-            # asyncio's own accept logs each connection. It still makes native transports.
-            arguments = protocol_factory, sock, sslcontext, server, backlog, *timeouts
-            StockLoop._start_serving(self, *arguments, *([] if context is None else [context]))
+        arguments = protocol_factory, sock, sslcontext, server, backlog, *timeouts
+        contexts = [] if context is None else [context]  # Only Python 3.15 has one.
+        if not is_native(sock):
+            StockLoop._start_serving(self, *arguments, *contexts)
             return
+
+        def stock_accept() -> None:
+            self._accept_connection(*arguments, *contexts)  # type: ignore[attr-defined]
 
         def secure(stream: asyncio.Transport, protocol: asyncio.BaseProtocol) -> None:
             session = new_session(sslcontext, True, None, *timeouts)
@@ -45,12 +48,16 @@ class Servers(LoopPart):
 
         def retry() -> None:
             if sock.fileno() >= 0:
-                self._start_serving(protocol_factory, sock, sslcontext, server, backlog, *timeouts)
+                self._start_serving(*arguments, *contexts)
 
+        # io/listener.c names these fields.
+        listener = (
+            *(sock, sock.proto, backlog, protocol_factory, server),
+            *(secure if sslcontext else None, back_off, stock_accept),
+        )
         self._add_reader(
             sock.fileno(),
             self._accept_connections,
-            *(sock, sock.proto, backlog, protocol_factory, server),
-            *(secure if sslcontext else None, back_off),
+            listener,
             context=None if context is None else context.copy(),
         )

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from typing import Any
 
+from .. import _core
 from .._originals import PlainSocket
 from .private import LoopPart, StockLoop
 
@@ -16,7 +17,8 @@ Waiter = asyncio.Future[None] | None
 
 def is_native(sock: socket.socket) -> bool:
     """Subclasses, mocks and other families keep asyncio's transports, which call their methods."""
-    return type(sock) is PlainSocket and _family_of(sock) in _NATIVE_FAMILIES
+    is_plain = type(sock) is PlainSocket and _family_of(sock) in _NATIVE_FAMILIES
+    return is_plain and not _core.patched("SOCKET_SETUP")
 
 
 class Transports(LoopPart):

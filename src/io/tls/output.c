@@ -53,7 +53,8 @@ send_output(Tls *self)
     Part part = {output.memory, output.end, NULL};
     self->counted += self->below_is_full ? part.size : 0;
     int status;
-    CALL_BELOW(self, status, below->lost ? 0 : below->ops->write(below, &part, 1, "write"));
+    CALL_BELOW(self, status,
+               transport_is_lost(below) ? 0 : below->ops->write(below, &part, 1, "write"));
     byte_queue_free(&output);
     return status;
 }

@@ -34,7 +34,7 @@ int
 tls_abort(Transport *transport, PyObject *exception)
 {
     Tls *self = (Tls *)transport;
-    transport->closing = true;
+    transport_advance(transport, TRANSPORT_CLOSING);
     self->phase = FINISHED;
     write_queue_clear(&self->backlog);
     int status;
@@ -189,7 +189,7 @@ tell_of_eof(Tls *self)
 static int
 begin_shutdown(Tls *self)
 {
-    self->base.closing = true;
+    transport_advance(&self->base, TRANSPORT_CLOSING);
     self->phase = SHUTTING_DOWN;
     self->unsent_at_timer = tls_unsent_size(self);
     if (set_timer(self, self->shutdown_timeout) == 0) {
@@ -363,7 +363,7 @@ static int
 note_lost(Tls *self, PyObject *reason)
 {
     Transport *transport = &self->base;
-    transport->closing = true;
+    transport_advance(transport, TRANSPORT_CLOSING);
     self->phase = FINISHED;
     write_queue_clear(&self->backlog);
     /* start_tls() takes a connected protocol over, which still has to hear of the end. */
@@ -439,7 +439,7 @@ TRANSPORT_JOB(begin_handshake, "connection_made");
 int
 tls_start(Tls *self, Transport *below)
 {
-    if (below->released) {
+    if (transport_is_released(below)) {
         return note_lost(self, NULL);
     }
     if (transport_schedule(&self->base, &begin_handshake_job, NULL) < 0) {

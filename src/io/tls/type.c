@@ -5,7 +5,7 @@
 #include "io/stream.h"
 #include "io/tls/layer.h"
 #include "io/transport_type.h"
-#include "io/writing.h"
+#include "io/write_methods.h"
 #include "support/calls.h"
 
 enum { WRITE_HIGH_WATER = 512 * 1024, READ_HIGH_WATER = 256 * 1024 };
@@ -66,6 +66,7 @@ Loop_open_tls(PyObject *loop, PyObject *args)
     }
     self->waiter = Py_XNewRef(null_if_none(waiter));
     self->announces = announces;
+    self->base.may_hold_writes = true;
     self->handshake_timeout = Py_NewRef(handshake_timeout);
     self->shutdown_timeout = Py_NewRef(shutdown_timeout);
     self->read_high_water = READ_HIGH_WATER;
@@ -93,7 +94,7 @@ PyMethodDef tls_loop_methods[] = {
 static PyObject *
 Tls_is_closing(Tls *self, PyObject *unused)
 {
-    PyObject *below = Py_XNewRef(self->base.closing ? NULL : self->below);
+    PyObject *below = Py_XNewRef(transport_is_closing(&self->base) ? NULL : self->below);
     PyObject *closing = below == NULL ? Py_NewRef(Py_True) : call_method(STR(is_closing), below);
     Py_XDECREF(below);
     return closing;
@@ -186,7 +187,7 @@ tls_init_type(void)
         .name = "aioev._core.SslTransport",
         .size = sizeof(Tls),
         .bases = state.FlowControlMixin,
-        .methods = {transport_reading_methods, flow_methods, writing_methods, tls_methods},
+        .methods = {transport_reading_methods, flow_methods, write_methods, tls_methods},
         .sendfile_mode = "FALLBACK", /* or the file would go out unencrypted */
         .traverse = Tls_traverse,
         .clear = Tls_clear,

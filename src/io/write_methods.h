@@ -3,10 +3,10 @@
 
 #include "io/transport.h"
 
-extern PyMethodDef writing_methods[];
+extern PyMethodDef write_methods[];
 
 /* Raise asyncio's TypeError unless `data` is bytes, a bytearray or a memoryview. */
-int writing_check_type(PyObject *data, const char *expected);
+int check_data_type(PyObject *data, const char *expected);
 
 /* Describe any buffer as a part. Unless that fails, the caller ends with PyBuffer_Release(view). */
 int part_from_object(PyObject *data, Py_buffer *view, Part *part);

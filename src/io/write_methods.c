@@ -1,11 +1,12 @@
-#include "io/writing.h"
+#include "io/write_methods.h"
 
+#include "io/batch.h"
 #include "support/calls.h"
 
 enum { PARTS_ON_STACK = 16 };
 
 int
-writing_check_type(PyObject *data, const char *expected)
+check_data_type(PyObject *data, const char *expected)
 {
     if (PyBytes_Check(data) || PyByteArray_Check(data) || PyMemoryView_Check(data)) {
         return 0;
@@ -32,7 +33,7 @@ part_from_object(PyObject *data, Py_buffer *view, Part *part)
 }
 
 static PyObject *
-Writing_write(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+Transport_write(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
     static const Signature signature = {"write", {&STR(data)}, 1, 1, 1};
     const char *expected = PYTHON_3_13 ? "bytes, bytearray, or memoryview" : "bytes-like";
@@ -40,16 +41,16 @@ Writing_write(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObject
     Py_buffer view;
     Part part;
     if (parse_arguments(&signature, args, nargs, kwnames, &data) < 0 ||
-        writing_check_type(data, expected) < 0 || part_from_object(data, &view, &part) < 0) {
+        check_data_type(data, expected) < 0 || part_from_object(data, &view, &part) < 0) {
         return NULL;
     }
-    int status = self->ops->write(self, &part, 1, "write");
+    int status = batch_write(self, &part, 1, "write");
     if (view.obj != NULL) {
         PyBuffer_Release(&view);
     }
     return none_or_error(status);
 }
-LOCKED_KEYWORD_METHOD(Writing_write)
+LOCKED_KEYWORD_METHOD(Transport_write)
 
 static int
 write_items(Transport *self, PyObject *items, Py_buffer *views, Part *parts)
@@ -59,7 +60,7 @@ write_items(Transport *self, PyObject *items, Py_buffer *views, Part *parts)
            part_from_object(PyTuple_GET_ITEM(items, held), &views[held], &parts[held]) == 0) {
         held++;
     }
-    int status = held < count ? -1 : self->ops->write(self, parts, (size_t)count, "writelines");
+    int status = held < count ? -1 : batch_write(self, parts, (size_t)count, "writelines");
     for (Py_ssize_t i = 0; i < held; i++) {
         PyBuffer_Release(&views[i]);
     }
@@ -67,7 +68,7 @@ write_items(Transport *self, PyObject *items, Py_buffer *views, Part *parts)
 }
 
 static PyObject *
-Writing_writelines(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+Transport_writelines(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
     static const Signature signature = {"writelines", {&STR(list_of_data)}, 1, 1, 1};
     PyObject *items;
@@ -96,12 +97,12 @@ Writing_writelines(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyO
     Py_DECREF(items);
     return none_or_error(status);
 }
-LOCKED_KEYWORD_METHOD(Writing_writelines)
+LOCKED_KEYWORD_METHOD(Transport_writelines)
 
-PyMethodDef writing_methods[] = {
-    {"write", AS_METHOD(Writing_write_locked), METH_FASTCALL | METH_KEYWORDS,
+PyMethodDef write_methods[] = {
+    {"write", AS_METHOD(Transport_write_locked), METH_FASTCALL | METH_KEYWORDS,
      "write($self, /, data)\n--\n\n"},
-    {"writelines", AS_METHOD(Writing_writelines_locked), METH_FASTCALL | METH_KEYWORDS,
+    {"writelines", AS_METHOD(Transport_writelines_locked), METH_FASTCALL | METH_KEYWORDS,
      "writelines($self, /, list_of_data)\n--\n\n"},
     {0},
 };

@@ -1,0 +1,348 @@
+#include "io/transfer.h"
+
+#include "io/deliver.h"
+#include "loop/scratch.h"
+#include "support/calls.h"
+
+enum { SMALL_WRITE = 8 * 1024, LARGE_READ = 16 * 1024 };
+
+/* Any process that shares a pipe can make it block again, and only Python lets go of the GIL.
+ * A socket is safe, since each call asks not to wait. */
+static inline bool
+needs_python(Transport *self, FastPaths socket_path)
+{
+    return likely(transport_has_socket(self)) ? transport_socket_is_patched(self, socket_path)
+                                              : patched(FAST_PIPE) || descriptor_blocks(self->fd);
+}
+
+static PyObject *
+call_on_socket(Transport *self, PyObject *method, PyObject *arg)
+{
+    PyObject *socket = arg == NULL ? NULL : transport_socket(self);
+    PyObject *result = socket == NULL ? NULL : call_method(method, socket, arg);
+    Py_XDECREF(socket);
+    return result;
+}
+
+/* Consume what a call has returned: a count of at most `size` bytes. */
+static Py_ssize_t
+read_count(PyObject *result, size_t size)
+{
+    Py_ssize_t count = result == NULL ? -1 : PyNumber_AsSsize_t(result, PyExc_OverflowError);
+    Py_XDECREF(result);
+    if ((size_t)count > size && !PyErr_Occurred()) {
+        PyErr_Format(PyExc_ValueError, "expected a count from 0 to %zu, not %zd", size, count);
+    }
+    return (size_t)count > size ? -1 : count;
+}
+
+/* Sending */
+
+static PyObject *
+part_to_object(const Part *part)
+{
+    if (part->owner == NULL) {
+        return PyBytes_FromStringAndSize(part->data, (Py_ssize_t)part->size);
+    }
+    if (part->size == (size_t)PyBytes_GET_SIZE(part->owner)) {
+        return Py_NewRef(part->owner);
+    }
+    Py_ssize_t start = part->data - PyBytes_AS_STRING(part->owner);
+    PyObject *whole = PyMemoryView_FromObject(part->owner);
+    PyObject *view =
+        whole ? PySequence_GetSlice(whole, start, start + (Py_ssize_t)part->size) : NULL;
+    Py_XDECREF(whole);
+    return view;
+}
+
+/* The parts may be the write queue's, which any Python code can empty: a finalizer, say. */
+static PyObject *
+parts_to_list(const Part *parts, size_t count)
+{
+    Part kept[MOST_VECTORS];
+    for (size_t i = 0; i < count; i++) {
+        kept[i] = parts[i];
+        Py_XINCREF(kept[i].owner);
+    }
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; i < count; i++) {
+        PyObject *item = list == NULL ? NULL : part_to_object(&kept[i]);
+        if (item == NULL || PyList_Append(list, item) < 0) {
+            Py_CLEAR(list);
+        }
+        Py_XDECREF(item);
+        Py_XDECREF(kept[i].owner);
+    }
+    return list;
+}
+
+static PyObject *
+join_items(PyObject *list)
+{
+    if (PyList_GET_SIZE(list) == 1) {
+        return Py_NewRef(PyList_GET_ITEM(list, 0));
+    }
+    PyObject *empty = PyBytes_FromStringAndSize(NULL, 0);
+    PyObject *joined = empty == NULL ? NULL : PyObject_CallMethod(empty, "join", "(O)", list);
+    Py_XDECREF(empty);
+    return joined;
+}
+
+static COLD Py_ssize_t
+send_through_python(Transport *self, const Part *parts, size_t count, bool as_message)
+{
+    /* Joining all of a long queue for each call would take quadratic time. */
+    size_t taken = 1, size = parts->size;
+    while (taken < Py_MIN(count, MOST_VECTORS) &&
+           (as_message || size == 0 || size + parts[taken].size <= SCRATCH_SIZE)) {
+        size += parts[taken++].size;
+    }
+    PyObject *list = parts_to_list(parts, taken);
+    PyObject *data = (list == NULL || as_message) ? Py_XNewRef(list) : join_items(list);
+    PyObject *result = NULL;
+    if (transport_has_socket(self)) {
+        result = call_on_socket(self, as_message ? STR(sendmsg) : STR(send), data);
+    } else if (data != NULL) {
+        result = PyObject_CallMethod(state.os, "write", "iO", self->fd, data);
+    }
+    Py_XDECREF(data);
+    Py_XDECREF(list);
+    Py_ssize_t sent = read_count(result, size);
+    return (sent < 0 && forgive_would_block()) ? 0 : sent;
+}
+
+static ssize_t
+send_vectors_once(int fd, const Part *parts, size_t count, bool is_socket)
+{
+    struct iovec vectors[MOST_VECTORS];
+    struct msghdr message = {.msg_iov = vectors,
+                             .msg_iovlen = parts_to_vectors(parts, count, vectors)};
+    return is_socket ? sendmsg(fd, &message, PLATFORM_SEND_FLAGS)
+                     : writev(fd, vectors, (int)message.msg_iovlen);
+}
+
+/* One system call takes only so many parts. An error after the first comes up again later. */
+static ssize_t
+send_vectors(int fd, const Part *parts, size_t count, bool is_socket)
+{
+    for (ssize_t total = 0;; parts += MOST_VECTORS, count -= MOST_VECTORS) {
+        ssize_t sent = send_vectors_once(fd, parts, count, is_socket);
+        if (sent < 0) {
+            return total > 0 ? total : -1;
+        }
+        total += sent;
+        if (count <= MOST_VECTORS || (size_t)sent < parts_size(parts, MOST_VECTORS)) {
+            return total;
+        }
+    }
+}
+
+/* The kernel takes longer over each small part than a copy does. */
+static ssize_t
+send_joined(int fd, const Part *parts, size_t count)
+{
+    char joined[SMALL_WRITE];
+    size_t size = 0;
+    for (size_t i = 0; i < count; size += parts[i++].size) {
+        memcpy(joined + size, parts[i].data, parts[i].size);
+    }
+    return send(fd, joined, size, PLATFORM_SEND_FLAGS);
+}
+
+static inline Py_ssize_t
+send_directly(Transport *self, const Part *parts, size_t count, size_t size)
+{
+    int fd = transport_descriptor(self);
+    bool is_socket = transport_has_socket(self);
+    ssize_t sent;
+    if (likely(is_socket && count == 1)) {
+        sent = send(fd, parts->data, size, PLATFORM_SEND_FLAGS);
+    } else if (is_socket && size <= SMALL_WRITE) {
+        sent = send_joined(fd, parts, count);
+    } else {
+        sent = send_vectors(fd, parts, count, is_socket);
+    }
+    return likely(sent >= 0) ? sent : raise_errno_unless_would_block();
+}
+
+Py_ssize_t
+transfer_send(Transport *self, const Part *parts, size_t count, size_t size, bool as_message)
+{
+    assert(size > 0 && !transport_is_lost(self));
+    as_message = as_message && PYTHON_3_12 && transport_has_socket(self);
+    /* Of these calls, only sendmsg() raises an audit event. */
+    Py_ssize_t sent = unlikely(needs_python(self, FAST_SEND) || (as_message && audit_hooks_exist()))
+                          ? send_through_python(self, parts, count, as_message)
+                          : send_directly(self, parts, count, size);
+    self->loop->stats.bytes_written += (uint64_t)Py_MAX(sent, 0);
+    return sent;
+}
+
+/* Receiving */
+
+static inline void
+count_read(Transport *self, Py_ssize_t size)
+{
+    self->loop->stats.bytes_read += (uint64_t)size;
+    self->last_read_size = (uint32_t)Py_MIN(size, SCRATCH_SIZE);
+}
+
+/* What a system call means that gave no bytes. */
+static ReadOutcome
+outcome_of_call(ssize_t size)
+{
+    if (size == 0) {
+        return READ_EOF;
+    }
+    return raise_errno_unless_would_block() < 0 ? READ_FAILED : READ_DONE;
+}
+
+/* The same for a call through Python. */
+static ReadOutcome
+outcome_of_python(Py_ssize_t size)
+{
+    if (size == 0) {
+        return READ_EOF;
+    }
+    return forgive_would_block() ? READ_DONE : READ_FAILED;
+}
+
+static ReadOutcome
+outcome_of_delivery(int status)
+{
+    return status < 0 ? DATA_RECEIVED_FAILED : READ_DONE;
+}
+
+static ReadOutcome
+receive_into_protocol(Transport *self)
+{
+    Py_buffer view;
+    if (deliver_get_buffer(self, -1, &view) < 0) {
+        return GET_BUFFER_FAILED;
+    }
+    Py_ssize_t size;
+    ReadOutcome outcome;
+    if (unlikely(needs_python(self, FAST_RECEIVE))) {
+        size = read_count(call_on_socket(self, STR(recv_into), view.obj), (size_t)view.len);
+        outcome = size > 0 ? READ_DONE : outcome_of_python(size);
+    } else {
+        size = recv(transport_descriptor(self), view.buf, (size_t)view.len, MSG_DONTWAIT);
+        outcome = size > 0 ? READ_DONE : outcome_of_call(size);
+    }
+    count_read(self, Py_MAX(size, 0));
+    return deliver_filled(self, &view, size) < 0 ? BUFFER_UPDATED_FAILED : outcome;
+}
+
+/* asyncio's TLS is a BufferedProtocol, so it never calls recv(). */
+static PyObject *
+receive_for_tls(Transport *self)
+{
+    PyObject *buffer = PyByteArray_FromStringAndSize("", 0);
+    if (buffer == NULL || PyByteArray_Resize(buffer, SCRATCH_SIZE) < 0) {
+        Py_XDECREF(buffer);
+        return NULL;
+    }
+    memset(PyByteArray_AS_STRING(buffer), 0, SCRATCH_SIZE);
+    Py_ssize_t size = read_count(call_on_socket(self, STR(recv_into), buffer), SCRATCH_SIZE);
+    PyObject *data = size < 0 ? NULL : PySequence_GetSlice(buffer, 0, size);
+    Py_DECREF(buffer);
+    return data;
+}
+
+static PyObject *
+receive_object(Transport *self)
+{
+    if (!transport_has_socket(self)) {
+        return PyObject_CallMethod(state.os, "read", "in", self->fd, self->max_size);
+    }
+    if (self->delivery == DELIVER_TO_TLS) {
+        return receive_for_tls(self);
+    }
+    PyObject *most = PyLong_FromSsize_t(self->max_size);
+    PyObject *data = call_on_socket(self, STR(recv), most);
+    Py_XDECREF(most);
+    return data;
+}
+
+static COLD ReadOutcome
+receive_through_python(Transport *self)
+{
+    PyObject *data = receive_object(self);
+    Py_buffer view;
+    if (data == NULL || PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0) {
+        Py_XDECREF(data);
+        return outcome_of_python(-1);
+    }
+    count_read(self, view.len);
+    ReadOutcome outcome = READ_EOF;
+    if (view.len > 0) {
+        outcome = outcome_of_delivery(self->delivery == DELIVER_TO_TLS
+                                          ? deliver_bytes(self, view.buf, (size_t)view.len)
+                                          : deliver_object(self, Py_NewRef(data)));
+    }
+    PyBuffer_Release(&view);
+    Py_DECREF(data);
+    return outcome;
+}
+
+/* One large read is usually followed by another, which goes straight into a bytes object of the
+ * same size and so saves a copy. Whatever does not fit there goes to `overflow`. */
+static ReadOutcome
+receive_into_bytes(Transport *self, Py_ssize_t expected, char *overflow)
+{
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, expected);
+    if (bytes == NULL) {
+        return READ_FAILED;
+    }
+    struct iovec vectors[] = {{PyBytes_AS_STRING(bytes), (size_t)expected},
+                              {overflow, (size_t)(self->max_size - expected)}};
+    struct msghdr message = {.msg_iov = vectors, .msg_iovlen = 2};
+    ssize_t size = recvmsg(transport_descriptor(self), &message, MSG_DONTWAIT);
+    if (size <= 0) {
+        ReadOutcome outcome = outcome_of_call(size);
+        Py_DECREF(bytes);
+        return outcome;
+    }
+    count_read(self, size);
+    if (_PyBytes_Resize(&bytes, size) == 0 && size > expected) {
+        memcpy(PyBytes_AS_STRING(bytes) + expected, overflow, (size_t)(size - expected));
+    }
+    return outcome_of_delivery(deliver_object(self, bytes));
+}
+
+static inline ReadOutcome
+receive_directly(Transport *self, char *buffer)
+{
+    Py_ssize_t expected = Py_MIN(self->last_read_size, self->max_size);
+    ssize_t size;
+    if (unlikely(!transport_has_socket(self))) {
+        size = read(self->fd, buffer, (size_t)self->max_size);
+    } else if (unlikely(expected >= LARGE_READ) && deliver_needs_object(self)) {
+        return receive_into_bytes(self, expected, buffer);
+    } else {
+        size = recv(transport_descriptor(self), buffer, (size_t)self->max_size, MSG_DONTWAIT);
+    }
+    if (unlikely(size <= 0)) {
+        return outcome_of_call(size);
+    }
+    count_read(self, size);
+    return outcome_of_delivery(deliver_bytes(self, buffer, (size_t)size));
+}
+
+ReadOutcome
+transfer_receive(Transport *self)
+{
+    if (self->delivery == DELIVER_INTO_BUFFER && transport_has_socket(self)) {
+        return receive_into_protocol(self);
+    }
+    if (unlikely(self->max_size > SCRATCH_SIZE || needs_python(self, FAST_RECEIVE))) {
+        return receive_through_python(self);
+    }
+    char *buffer = scratch_take(self->loop);
+    if (buffer == NULL) {
+        return READ_FAILED;
+    }
+    ReadOutcome outcome = receive_directly(self, buffer);
+    scratch_give_back(self->loop, buffer);
+    return outcome;
+}
