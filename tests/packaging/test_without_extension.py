@@ -24,7 +24,7 @@ def python(environment, source, *options):
     [
         "sys.platform = 'darwin'",
         "sys.implementation.name = 'pypy'",
-        "sys.version_info = (3, 99, 0, 'final', 0)",
+        "NEWEST_PYTHON = (3, 10)",
     ],
 )
 def test_other_systems_build_without_a_compiler(pretence, clone, environment):
