@@ -1,4 +1,4 @@
-"""The examples in the README and the API reference run as they stand."""
+"""The manual's examples run as they stand, its links lead somewhere, and its commands work."""
 
 import re
 import subprocess
@@ -26,6 +26,31 @@ def test_example_runs(source):
         [sys.executable, "-c", source], capture_output=True, text=True, timeout=30
     )
     assert done.returncode == 0, done.stderr
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_to_headings(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+    assert [link for link in links if link[1] not in anchors_of(page.parent / (link[0] or page))] == []
+
+
+def test_nothing_says_to_install_aioev_by_name():
+    """It is on no index, so the name could fetch a stranger's package."""
+    by_name = re.compile(r"(?:pip install|uv add) ['\"]?aioev(?:\[\w+\])?(?![\w\[/-]| @)")
+    files = [*PAGES, *ROOT.glob("python/**/*.py"), *ROOT.glob("examples/*.py")]
+    assert [file for file in files if by_name.search(file.read_text())] == []
+
+
+def test_table_of_settings_has_every_variable():
+    files = [ROOT / "setup.py", *ROOT.glob("python/**/*.py"), *ROOT.glob("src/**/*.c")]
+    sources = "".join(file.read_text() for file in files if "cli" not in file.relative_to(ROOT).parts)
+    table = (ROOT / "docs/install.md").read_text().partition("## Settings")[2]
+    assert set(re.findall(r"`(AIOEV_\w+)", table)) == set(re.findall(r'"(AIOEV_\w+)"', sources))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
