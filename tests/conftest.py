@@ -119,6 +119,8 @@ def pytest_generate_tests(metafunc):
         aioev_only = metafunc.definition.get_closest_marker("aioev_only")
         specs = [AIOEV] if aioev_only else LOOPS
         variants = [pytest.param(spec, id=spec.partition(":")[0]) for spec in specs]
+        if metafunc.definition.get_closest_marker("batching_too") and AIOEV in LOOPS:
+            variants.append(pytest.param("aioev:new_batching_loop", id="batching"))
         metafunc.parametrize("loop_spec", variants, indirect=True)
 
 

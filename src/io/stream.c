@@ -76,6 +76,9 @@ write_ready(Stream *self, PyObject *unused)
 {
     Transport *transport = &self->base;
     WriteQueue *queue = &self->queue;
+    if (queue->size == 0 && poller_job(transport->loop, transport->fd, SIDE_WRITE) == NULL) {
+        return 0; /* The queue has drained since this job was queued. */
+    }
     if (queue->size > 0 && !transport_is_lost(transport)) {
         Py_ssize_t sent = transfer_send(transport, write_queue_parts(queue),
                                         write_queue_count(queue), queue->size, true);
@@ -113,9 +116,10 @@ stream_write(Transport *transport, const Part *parts, size_t count, const char *
     if (unlikely(size == 0 || transport_is_lost(transport))) {
         return size == 0 ? 0 : transport_drop_write(transport, "socket.send() raised exception.");
     }
+    bool is_lines = strcmp(method, "writelines") == 0;
     Py_ssize_t sent = 0;
     if (likely(self->queue.size == 0)) {
-        sent = transfer_send(transport, parts, count, size, strcmp(method, "writelines") == 0);
+        sent = transfer_send(transport, parts, count, size, is_lines);
         if (likely((size_t)sent == size)) {
             return 0;
         }
@@ -131,7 +135,9 @@ stream_write(Transport *transport, const Part *parts, size_t count, const char *
         (was_empty && transport_watch_writing(transport, true) < 0)) {
         return fail_to_write(transport);
     }
-    return flow_note_growth(transport);
+    /* From 3.12, asyncio's writelines() tries the socket again, without waiting for the poll. */
+    bool tries_again = PYTHON_3_12 && is_lines && !was_empty && transport_has_socket(transport);
+    return (tries_again && write_ready(self, NULL) < 0) ? -1 : flow_note_growth(transport);
 }
 
 static size_t

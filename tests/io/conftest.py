@@ -1,4 +1,5 @@
 import functools
+import re
 import ssl
 
 import pytest
@@ -13,6 +14,16 @@ class Overriding(ssl.SSLObject):
 
     def write(self, data):
         return super().write(data)
+
+
+def pytest_collection_modifyitems(items):
+    """Batching is the same for each kind of socket and protocol, so one of each is enough."""
+
+    def repeats_itself(item):
+        variant = (getattr(item, "callspec", None) and item.callspec.id) or ""
+        return "batching" in variant and re.search("unix|overridden|buffered", variant)
+
+    items[:] = [item for item in items if not repeats_itself(item)]
 
 
 @pytest.fixture

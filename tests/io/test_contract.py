@@ -11,6 +11,8 @@ from support.errors import fail, take_only
 from support.protocols import CHUNK, BufferedRecorder, Echo, Recorder, assert_same, noise
 from support.waiting import turns, until
 
+pytestmark = pytest.mark.batching_too
+
 ENDINGS = pytest.mark.parametrize("ending", ["close", "abort"])
 
 

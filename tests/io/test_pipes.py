@@ -68,3 +68,30 @@ async def test_terminal_as_a_pipe():
     await until(lambda: reader.data == b"typed")
     os.close(terminal)
     assert isinstance(await reader.ending(), OSError)
+
+
+async def open_writer(protocol):
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    await asyncio.get_running_loop().connect_write_pipe(lambda: protocol, os.fdopen(writing, "wb"))
+    return reading
+
+
+async def test_pipe_resumes_its_writer_only_when_nothing_is_left():
+    """Programs write to their standard output, drain and exit."""
+    left = []
+    writer = Recorder(resume=lambda ours: left.append(ours.transport.get_write_buffer_size()))
+    reading = await open_writer(writer)
+    writer.transport.write(bytes(300_000))
+    while not left:
+        os.read(reading, 4096)
+        await asyncio.sleep(0)
+    assert left == [0]
+
+
+async def test_more_lines_than_one_system_call_takes_leave_at_once():
+    writer = Recorder()
+    reading = await open_writer(writer)
+    lines = [b"%d\n" % number for number in range(3000)]
+    writer.transport.writelines(lines)
+    assert_same(os.read(reading, 1 << 16), b"".join(lines))

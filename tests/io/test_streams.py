@@ -3,7 +3,7 @@ from unittest import mock
 
 import pytest
 from support.errors import take_only
-from support.protocols import CHUNK, Recorder, assert_same, noise
+from support.protocols import CHUNK, Recorder, assert_same, connect, noise
 from support.waiting import turns, until
 
 
@@ -193,3 +193,16 @@ async def test_large_reads_of_changing_sizes_arrive_whole(open_streams, limit):
             assert_same(await reader.readexactly(size + 2 * kept), data[size:] + data)
     peer.transport.close()
     assert await reader.read() == b""
+
+
+async def test_one_large_tls_write_does_not_pause_the_writer(tls):
+    """A client that drains before it reads would deadlock with a peer that echoes."""
+    client, served = await connect(Recorder(), Recorder(), "tls", tls)
+    data = noise(2 << 20)
+    client.transport.write(data)
+    assert client.events == ["made"]
+    client.transport.write(data)
+    assert client.events == ["made", "pause"]
+    await until(lambda: len(served.data) >= 2 * len(data))
+    assert_same(served.data, data * 2)
+    assert client.events == ["made", "pause", "resume"]
