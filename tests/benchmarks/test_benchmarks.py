@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-for package in ("matplotlib", "psutil", "rich", "scipy"):
+for package in ("matplotlib", "psutil", "rich"):
     pytest.importorskip(package)
 
 ROOT = Path(__file__).parents[2]

@@ -3,15 +3,15 @@
 import json
 import os
 import pty
+import shlex
 import signal
+import sys
 from xml.etree import ElementTree
 
 import psutil
 import pytest
 
-from aioev.cli.compare.results import Comparison
-from aioev.cli.loops import LoopChoice
-
+PYTHON = shlex.quote(sys.executable)
 LOG_LOOP = """
     import asyncio, os, subprocess, sys
 
@@ -40,7 +40,8 @@ def test_report_json_and_plot(shell):
     assert [run["loop"] for run in saved["runs"]] == shell.read("log").split()[2:]
     wall = saved["summary"]["aioev"]["wall_seconds"]
     assert wall["interval"][0] < wall["ratio"] < wall["interval"][1]
-    assert f"{wall['ratio']:.2f}x" in result.stdout
+    assert f"{wall['ratio']:.2f}x" in result.stdout and "Switch from asyncio to" in result.stdout
+    assert saved["confidence"] == 0.99 and saved["stopped_by"] == "runs"
 
 
 def test_a_factory_of_the_users_own_and_a_progress_bar(shell):
@@ -125,21 +126,71 @@ def test_ctrl_c_keeps_the_finished_runs_and_leaves_no_process(shell):
     assert saved["interrupted"] and len(saved["runs"]) == 2
 
 
-@pytest.mark.parametrize(
-    ("seconds", "errors", "conclusion"),
-    [
-        ((2, 1, 3), 0, "b wins, at 0.50x"),
-        ((2, 1, 1), 0, "the difference between b and c is within the noise"),
-        ((2, 0, 3), 0, "too small to compare"),
-        ((2, 1, 3), 1, "no loop is ranked"),
-    ],
-)
-def test_a_winner_must_stand_out_from_every_other_loop(seconds, errors, conclusion):
-    runs = [
-        (name, {"wall_seconds": mean * noise, "errors": errors})
-        for noise in (0.98, 1, 1.02)
-        for name, mean in zip("abc", seconds, strict=True)
+def test_it_stops_when_the_answer_is_clear(shell, port):
+    """The figure comes from the load, so that no timing decides."""
+    server = f"{PYTHON} -S server.py {port}"
+    shell.write(
+        "server.py",
+        """
+        import _socket, signal, sys
+        listener = _socket.socket()
+        listener.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
+        listener.bind(("127.0.0.1", int(sys.argv[1])))
+        listener.listen()
+        signal.pause()
+        """,
+    )
+    commands = [
+        f"""--command=echo '{{"seconds": {seconds}}}' > figures; {server}""" for seconds in (1, 10)
     ]
-    loops = [LoopChoice(name, "any:loop") for name in "abc"]
-    (line,) = Comparison(None, loops, runs).conclusions()
-    assert conclusion in line
+    options = ["--port", port, "--load", "cat figures", "--time-limit", 3600, "--json", "out.json"]
+    result = shell.aioev("compare", *commands, *options, "--fail-if-slower", "5%")
+    assert result.returncode == 3, result.stderr
+    assert "B is 900.0% worse than A in load wall time" in result.stdout
+    saved = json.loads(shell.read("out.json"))
+    assert (saved["rounds"], saved["stopped_by"]) == (5, "clear")
+    assert saved["fail_if_slower"] == {"percent": 5, "passed": False}
+
+
+def test_it_stops_when_the_time_is_used(shell):
+    commands = ["--command", "echo A >> log", "--command", "echo B >> log"]
+    result = shell.aioev("compare", *commands, "--time-limit", 0.001, "--fail-if-slower", 1e9)
+    assert result.returncode == 0 and shell.read("log").split() == ["B", "A", "A", "B"]
+    for text in ("B: echo B >> log", "Cannot tell", "time limit of 0.001 s", "Passed", "in doubt"):
+        assert text in result.stdout
+
+
+def test_commands_on_a_chosen_loop(shell):
+    shell.write("app.py", LOG_LOOP + "\n    assert sys.argv[1] == 'aioev:new_event_loop'")
+    commands = [f"--command={PYTHON} app.py {{loop}} {word}" for word in ("old", "new")]
+    result = shell.aioev("compare", *commands, "--loops", "aioev", "--runs", 1)
+    assert "Switch from A on aioev to B on aioev?" in result.stdout, result.stderr
+    assert shell.read("log").split() == ["aioev"] * 4
+
+
+@pytest.mark.parametrize(
+    ("wanted", "factory"), [("aioev", "new_batching_loop"), ("aioev-batching", "new_event_loop")]
+)
+def test_one_of_aioevs_loops_does_not_pass_for_the_other(shell, wanted, factory):
+    source = f"import aioev, asyncio; aioev.run(asyncio.sleep(0), loop_factory=aioev.{factory})"
+    result = shell.aioev("compare", "--loops", wanted, "-c", source)
+    assert result.returncode == 1 and "another loop" in result.stderr
+
+
+def test_the_real_uvloop_meets_its_stand_ins(shell):
+    shell.write(
+        "uvloop.py",
+        """
+        import asyncio
+
+        class Loop(asyncio.SelectorEventLoop): pass
+        def new_event_loop(): return Loop()
+        def run(main):
+            with asyncio.Runner(loop_factory=Loop) as runner:
+                runner.run(main)
+        """,
+    )
+    shell.write("app.py", LOG_LOOP.replace("asyncio.run(", "import uvloop; uvloop.run("))
+    options = ["--as-uvloop", "--loops", "uvloop,asyncio,aioev", "--runs", 1]
+    assert shell.aioev("compare", *options, "app.py").returncode == 0
+    assert shell.read("log").split()[3:] == ["uvloop", "asyncio", "aioev"]

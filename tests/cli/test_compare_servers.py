@@ -1,10 +1,13 @@
 """`aioev compare` on servers."""
 
+import ast
 import json
 import shlex
 import sys
 
 import pytest
+
+from aioev.cli.compare import wrk
 
 APP = """
     import time
@@ -14,6 +17,14 @@ APP = """
         while time.process_time() < started + 0.002:
             pass
         status = 200 if scope["path"] == "/" else 404
+        if scope["method"] != "GET":
+            parts = [await receive()]
+            while parts[-1].get("more_body"):
+                parts.append(await receive())
+            if parts[-1]["type"] == "http.request":
+                body = b"".join(part["body"] for part in parts)
+                with open("requests", "a") as log:
+                    print((scope["method"], dict(scope["headers"]), body), file=log)
         await send({"type": "http.response.start", "status": status, "headers": []})
         await send({"type": "http.response.body"})
 """
@@ -41,12 +52,12 @@ CLIENT = """
 """
 
 
-def compare_uvicorn(shell, port, path, *uvicorn_options):
+def compare_uvicorn(shell, port, path, *uvicorn_options, request=()):
     shell.write("app.py", APP)
     url = f"http://127.0.0.1:{port}{path}"
     options = f"--loops aioev --runs 1 --duration 1 --json out.json --url {url}"
-    uvicorn = f"-m uvicorn app:app --port {port} --lifespan off"
-    return shell.aioev("compare", *options.split(), *uvicorn.split(), *uvicorn_options)
+    uvicorn = f"uvicorn app:app --port {port} --lifespan off"
+    return shell.aioev("compare", *options.split(), *request, *uvicorn.split(), *uvicorn_options)
 
 
 def compare_with_load(shell, port, load, *program):
@@ -57,9 +68,14 @@ def compare_with_load(shell, port, load, *program):
     return shell.aioev("compare", *options, *(program or ["server.py", port]))
 
 
-def test_cpu_per_request_includes_the_workers(shell, port):
-    result = compare_uvicorn(shell, port, "/", "--loop", "{loop}", "--workers", 2)
+def test_workers_get_the_request_as_typed_and_their_cpu_time_counts(shell, port):
+    text = """-]] "); os.exit(7) -- ' \\n %s $HOME {loop} é"""
+    request = ["--method", "put", "--header", f"X-Secret: {text}", "--body", text + "\r\n"]
+    result = compare_uvicorn(shell, port, "/", "--loop", "{loop}", "--workers", 2, request=request)
     assert result.returncode == 0, result.stderr
+    method, headers, body = ast.literal_eval(shell.read("requests").splitlines()[0])
+    assert (method, headers[b"x-secret"].decode(), body.decode()) == ("PUT", text, text + "\r\n")
+    assert "os.exit" not in result.stdout + shell.read("out.json")
     for label in ("Requests/s", "p50 latency", "p99 latency", "CPU per request", "Errors"):
         assert label in result.stdout
     (run,) = json.loads(shell.read("out.json"))["runs"]
@@ -101,3 +117,21 @@ def test_a_failure_gives_no_figures(shell, port, load, program, cause):
     result = compare_with_load(shell, port, load, *program)
     assert (result.returncode, result.stdout) == (1, "")
     assert cause in result.stderr and "last words" in result.stderr
+
+
+def test_a_server_that_daemonises(shell, port):
+    source = "import os, signal; os.fork() or signal.pause()"
+    result = compare_with_load(shell, port, "true", "-c", source)
+    assert result.returncode == 1 and "daemonised" in result.stderr
+
+
+def test_a_long_load_does_not_make_wrk_allocate_gigabytes(shell, monkeypatch):
+    """wrk keeps eight bytes for each microsecond of its timeout."""
+    source = f"""
+    #!/bin/sh
+    echo "$@" > {shlex.quote(str(shell.folder))}/arguments
+    """
+    shell.write("bin/wrk", source).chmod(0o755)
+    monkeypatch.setenv("PATH", str(shell.folder / "bin"))
+    wrk.load("http://127.0.0.1:1/", seconds=3600)
+    assert "-d3600s --timeout 30s" in shell.read("arguments")

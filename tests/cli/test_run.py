@@ -1,6 +1,7 @@
 """`aioev run` differs from `python` only in the loop."""
 
 import signal
+import sys
 
 import pytest
 
@@ -70,8 +71,18 @@ def test_workers_and_threads_run_on_aioev(shell):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_it_as_it_ends_python(shell, number):
-    source = "import asyncio; asyncio.run(asyncio.to_thread(print, flush=True)); input()"
-    process = shell.start("run", "-c", source)
+    source = """
+    import asyncio
+
+    async def main():
+        print(flush=True)
+        while True:
+            await asyncio.sleep(0.01)
+
+    asyncio.run(main())
+    """
+    shell.write("app.py", source)
+    process = shell.start("run", "app.py")
     process.stdout.readline()
     process.send_signal(number)
     assert process.wait(60) == -number
@@ -110,6 +121,77 @@ def test_resetting_the_policy_keeps_aioev(shell):
 
 def test_run_needs_no_other_package(shell):
     shell.write("app.py", PRINT_LOOP + "\n    print(asyncio.run(name()))")
-    for package in ("matplotlib", "psutil", "rich", "scipy"):
+    for package in ("matplotlib", "psutil", "rich"):
         shell.write(f"{package}.py", "raise ImportError")
     assert shell.aioev("run", "app.py").stdout == "aioev\n"
+
+
+@pytest.mark.parametrize(
+    "head", [f"#!{sys.executable} -E", "#!/usr/bin/env python3", "#!/bin/sh"], ids=range(3)
+)
+def test_an_installed_command(shell, head):
+    app = shell.write("app.py", PRINT_LOOP + "\n    print(asyncio.run(name()), sys.argv[1:])")
+    body = f'exec "{sys.executable}" app.py "$@"' if head.endswith("sh") else app.read_text()
+    shell.write("bin/server", f"{head}\n{body}").chmod(0o755)
+    (shell.folder / "server").mkdir()  # A project's folder often has its server's name.
+    shell.env["PATH"] += f":{shell.folder}/bin"
+    result = shell.aioev("run", "server", "--loop", "{loop}")
+    assert (result.stdout, result.stderr) == ("aioev ['--loop', 'aioev:new_event_loop']\n", "")
+
+
+def test_a_file_comes_before_a_command_of_its_name(shell):
+    shell.write("sh", "print('the file')")
+    assert shell.aioev("run", "sh").stdout == "the file\n"
+
+
+def test_the_batching_loop(shell):
+    source = "import asyncio, sys; print(asyncio.new_event_loop()._batches_writes, sys.argv[1])"
+    result = shell.aioev("run", "--loop", "aioev-batching", "-c", source, "{loop}")
+    assert result.stdout == "True aioev:new_batching_loop\n"
+
+
+@pytest.mark.parametrize("installed", [False, True])
+def test_standing_in_for_uvloop(shell, installed):
+    source = """
+    import importlib.util, uvloop
+    from uvloop.loop import Loop
+
+    def run_on(factory):
+        with asyncio.Runner(loop_factory=factory) as runner:
+            assert isinstance(runner.get_loop(), uvloop.Loop)
+            return runner.run(name())
+
+    print(uvloop.run(name(), debug=False), run_on(uvloop.new_event_loop), run_on(Loop))
+    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
+    print(asyncio.run(name()))
+    asyncio.set_event_loop_policy(asyncio.DefaultEventLoopPolicy())
+    uvloop.install()
+    assert isinstance(asyncio.get_event_loop_policy(), uvloop.EventLoopPolicy)
+    print(asyncio.run(name()))
+    if importlib.util.find_spec("rsloop"):
+        import rsloop
+        print(run_on(rsloop.new_event_loop))
+    """
+    shell.write("app.py", PRINT_LOOP + source)
+    for rival in ("uvloop", "rsloop") * installed:
+        shell.write(f"{rival}.py", "raise ImportError('the real one')")
+    result = shell.aioev("run", "--as-uvloop", "app.py")
+    assert result.returncode == 0 and "aioev:" not in result.stderr, result.stderr
+    assert set(result.stdout.split()) == {"aioev"} and result.stdout.count("aioev") >= 5 + installed
+
+
+def test_a_python_without_policies(shell):
+    source = """
+    import asyncio, runpy
+    from aioev.cli.program import STARTUP_FOLDER
+
+    startup = runpy.run_path(STARTUP_FOLDER / "sitecustomize.py", run_name="sitecustomize")
+    asyncio.__dict__.pop("set_event_loop_policy", None)
+
+    class Mine(asyncio.SelectorEventLoop): pass
+    async def main(): print(type(asyncio.get_running_loop()).__name__)
+
+    assert startup["make_default"](asyncio, Mine) == {}
+    asyncio.run(main())
+    """
+    assert shell.python(shell.write("app.py", source)).stdout == "Mine\n"

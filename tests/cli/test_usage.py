@@ -3,10 +3,12 @@
 import shlex
 import socket
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 
-from aioev.cli import main
+from aioev.cli import main, packages
 
 
 @pytest.fixture
@@ -55,6 +57,26 @@ def refused(shell, monkeypatch, capsys):
         ("compare --load true app.py", "go together"),
         ("compare --load 'no-such-client -n 1' --port 1 app.py", "not found: no-such-client"),
         ("compare --duration 1 app.py", "need --url"),
+        ("compare --body '' app.py", "need --url"),
+        ("compare --url http://127.0.0.1:81 --method head app.py", "invalid choice"),
+        ("compare --url http://127.0.0.1:81 --header Accept app.py", "one line"),
+        ("compare --url http://127.0.0.1:81 --header 'A: b\nC: d' app.py", "one line"),
+        ("compare --url http://127.0.0.1:81 --header 'content-length: 1' app.py", "from the body"),
+        ("compare --url http://127.0.0.1:81 --body-file no.json app.py", "cannot read 'no.json'"),
+        ("compare --url http://127.0.0.1:81 --body-file /dev/zero app.py", "64 MiB"),
+        ("compare --url http://127.0.0.1:81 --body-file b --json b app.py", "also an input"),
+        ("compare --url http://127.0.0.1:81 --connections 9999999999 app.py", "ulimit -n"),
+        ("compare --runs 2 --time-limit 9 app.py", "not allowed with"),
+        ("compare --fail-if-slower much app.py", "not a percentage"),
+        ("compare --fail-if-slower 5 --loops aioev app.py", "needs two"),
+        ("compare --command true", "a second --command"),
+        ("compare --command true --command true app.py", "not both"),
+        ("compare --command true --command app.py", "write `python app.py`"),
+        ("compare --command true --command 'echo {loop}'", "need --loops"),
+        ("compare --as-uvloop --loops mine:make app.py", "--as-uvloop works only with"),
+        ("compare no-such-server app:app", "no such command"),
+        ("run --loop fast app.py", "invalid choice"),
+        ("profile --loop asyncio app.py", "invalid choice"),
     ],
 )
 def test_bad_requests(refused, command, message):
@@ -73,15 +95,65 @@ def test_missing_wrk(refused, monkeypatch, port):
     assert "apt install wrk" in refused(f"compare --url http://127.0.0.1:{port}/ app.py")
 
 
-def test_a_missing_rival(refused, monkeypatch):
+@pytest.mark.parametrize("command", ["compare --loops rloop", "run --loop rloop"])
+def test_a_missing_rival(refused, monkeypatch, command):
     monkeypatch.setitem(sys.modules, "rloop", None)
-    assert "pip install rloop" in refused("compare --loops rloop app.py")
+    assert "-m pip install rloop`" in refused(f"{command} app.py")
+
+
+@pytest.mark.parametrize(
+    ("command", "package"),
+    [("compare", "psutil"), ("profile", "rich"), ("compare --plot out.png", "matplotlib")],
+)
+def test_a_missing_package_comes_with_commands_that_install_it(
+    refused, monkeypatch, command, package
+):
+    monkeypatch.setitem(sys.modules, package, None)
+    wanted = f"{package}>={packages.LOWEST_VERSIONS[package]}"
+    assert [shlex.split(each) for each in refused(f"{command} app.py").split("`")[1::2]] == [
+        [sys.executable, "-m", "pip", "install", wanted],
+        ["uv", "pip", "install", "--python", sys.executable, wanted],
+    ]
+
+
+def test_a_package_that_is_too_old(refused, shell, monkeypatch):
+    shell.write("psutil-5.9.8.dist-info/METADATA", "Name: psutil\nVersion: 5.9.8")
+    monkeypatch.syspath_prepend(shell.folder)
+    assert "needs psutil 6.0 or later" in refused("compare app.py")
+
+
+def test_the_extras_have_the_same_lowest_versions():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert set(project["optional-dependencies"]["plot"]) == {
+        f"{name}>={version}" for name, version in packages.LOWEST_VERSIONS.items()
+    }
+    assert set(project["optional-dependencies"]["tools"]) < set(
+        project["optional-dependencies"]["plot"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "unused"),
+    [("compare --loops aioev --runs 1", ["matplotlib"]), ("profile", ["matplotlib", "psutil"])],
+)
+def test_a_command_needs_no_more_than_its_packages(shell, command, unused):
+    words = [*command.split(), "-c", "import asyncio; asyncio.run(asyncio.sleep(0))"]
+    source = f"import sys, aioev.cli; sys.modules.update(dict.fromkeys({unused}))"
+    result = shell.python("-c", f"{source}; sys.exit(aioev.cli.main({words}))")
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 @pytest.mark.parametrize("command", ["compare", "profile"])
-def test_a_missing_extra(refused, monkeypatch, command):
-    monkeypatch.setitem(sys.modules, "rich", None)
-    assert "pip install 'aioev[tools]'" in refused(f"{command} app.py")
+def test_without_the_extension(refused, monkeypatch, command):
+    monkeypatch.setattr("aioev.cli.why_not_native", "this is PyPy")
+    assert "needs aioev's C extension, but this is PyPy" in refused(f"{command} app.py")
+
+
+@pytest.mark.parametrize("command", ["run", "compare"])
+def test_a_command_of_another_python(refused, shell, monkeypatch, command):
+    shell.write("bin/server", "#!/other/bin/python3.12\nopen('ran', 'w')").chmod(0o755)
+    monkeypatch.setenv("PATH", str(shell.folder / "bin"))
+    assert "belongs to /other/bin/python3.12" in refused(f"{command} server")
 
 
 def test_a_refusal_leaves_outputs_as_they_were(refused, shell):

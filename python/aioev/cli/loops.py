@@ -1,27 +1,27 @@
 """The event loops that a program can be tried on."""
 
 import asyncio
-import importlib.metadata
 import importlib.util
 import pkgutil
 import platform
 import re
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from .. import __version__
 from .errors import UsageError
+from .packages import how_to_install, installed_version
 
 LoopFactory = Callable[[], asyncio.AbstractEventLoop]
 
+RIVALS = ("uvloop", "zuvloop", "rsloop", "rloop")
 KNOWN_LOOPS = {
     # Not asyncio:new_event_loop, which makes whatever loop the current policy names.
     "asyncio": "asyncio:SelectorEventLoop",
     "aioev": "aioev:new_event_loop",
-    "uvloop": "uvloop:new_event_loop",
-    "zuvloop": "zuvloop:new_event_loop",
-    "rsloop": "rsloop:new_event_loop",
-    "rloop": "rloop:new_event_loop",
+    "aioev-batching": "aioev:new_batching_loop",
+    **{rival: f"{rival}:new_event_loop" for rival in RIVALS},
 }
 
 
@@ -32,13 +32,31 @@ class LoopChoice:
     name: str
     factory: str
     accelerate: bool = False
+    as_uvloop: bool = False
 
     @property
     def package(self) -> str:
         return re.split("[.:]", self.factory)[0]
 
+    @property
+    def is_known(self) -> bool:
+        return self.factory in KNOWN_LOOPS.values()
+
+    @property
+    def stands_in_for(self) -> list[str]:
+        """Servers that prefer uvloop may prefer another rival still more, if it is installed."""
+        if not self.as_uvloop:
+            return []
+        present = [name for name in RIVALS if name == "uvloop" or importlib.util.find_spec(name)]
+        return [name for name in present if name != self.package]
+
     def is_installed(self) -> bool:
         return importlib.util.find_spec(self.package) is not None
+
+    def require_installed(self) -> None:
+        if not self.is_installed():
+            remedy = how_to_install(self.package)
+            raise UsageError(f"the loop {self.package} is not installed: {remedy}")
 
     def load(self) -> LoopFactory:
         factory: LoopFactory = pkgutil.resolve_name(self.factory)
@@ -50,26 +68,20 @@ class LoopChoice:
             return platform.python_version()
         if self.package == "aioev":
             return __version__
-        try:
-            return importlib.metadata.version(self.package)
-        except importlib.metadata.PackageNotFoundError:
-            return None
+        return installed_version(self.package)
 
 
-def choose_loop(name: str) -> LoopChoice:
+def choose_loop(name: str, *, accelerate: bool = False, as_uvloop: bool = False) -> LoopChoice:
     """Turn a known loop's name, or any `module:callable`, into a choice."""
     factory = KNOWN_LOOPS.get(name, name)
     if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", factory):
         raise UsageError(f"unknown loop {name!r}: use {', '.join(KNOWN_LOOPS)} or module:callable")
-    return LoopChoice(name, factory)
+    loop = LoopChoice(name, factory, accelerate, as_uvloop)
+    if as_uvloop and not loop.is_known:  # It might itself be built on uvloop.
+        raise UsageError(f"--as-uvloop works only with {', '.join(KNOWN_LOOPS)}, not with {name}")
+    return loop
 
 
-def aioev_loop(*, accelerate: bool) -> LoopChoice:
-    return LoopChoice(
-        "aioev+accelerate" if accelerate else "aioev", KNOWN_LOOPS["aioev"], accelerate
-    )
-
-
-def installed_loops() -> list[LoopChoice]:
-    """Stock asyncio, aioev and the rivals that are installed, in that order."""
-    return [loop for loop in map(choose_loop, KNOWN_LOOPS) if loop.is_installed()]
+def loop_from(options: Namespace) -> LoopChoice:
+    """The loop of a command that uses only one."""
+    return choose_loop(options.loop, accelerate=options.accelerate, as_uvloop=options.as_uvloop)

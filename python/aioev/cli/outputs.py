@@ -18,9 +18,12 @@ def writing(path: Path) -> Iterator[None]:
         raise UsageError(f"cannot write {str(path)!r}: {error.strerror}") from None
 
 
-def require_writable(program: Program, *paths: Path | None) -> None:
+def require_writable(
+    program: Program | None, *paths: Path | None, reads: Path | None = None
+) -> None:
     """Find out now, not after the work. An existing file keeps its contents."""
-    taken = {os.path.realpath(program.script): "the program"} if program.script else {}
+    inputs = {program.script if program else None: "the program", reads: "an input"}
+    taken = {os.path.realpath(path): role for path, role in inputs.items() if path}
     for path in filter(None, paths):
         real = os.path.realpath(path)
         if real in taken:

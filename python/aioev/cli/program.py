@@ -6,9 +6,12 @@ startup/sitecustomize.py picks that loop, in the program and in every Python tha
 
 import importlib.util
 import os
+import re
 import shlex
+import shutil
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
@@ -16,7 +19,7 @@ from pathlib import Path
 from typing import Self
 
 from .errors import UsageError
-from .loops import KNOWN_LOOPS, LoopChoice
+from .loops import LoopChoice
 
 STARTUP_FOLDER = Path(__file__).with_name("startup")
 
@@ -33,7 +36,7 @@ class Program:
         if mode:
             words = words[1:] if words[0] == mode else [words[0][2:], *words[1:]]
         if not words:
-            raise UsageError("name a program: script.py [ARGS] or -m module [ARGS]")
+            raise UsageError("name a program: script.py, -m module or an installed command")
         return cls(mode, words[0], tuple(words[1:]))
 
     @property
@@ -45,13 +48,30 @@ class Program:
 
     @property
     def script(self) -> Path | None:
-        return None if self.mode else Path(self.target)
+        return None if self.mode else self.installed_command or Path(self.target)
+
+    @property
+    def installed_command(self) -> Path | None:
+        """The file of a command such as `daphne`, unless `python` could run that name itself."""
+        if self.mode or os.sep in self.target or self.target.endswith(".py"):
+            return None
+        if os.path.isfile(self.target) or PathFinder.find_spec("__main__", [self.target]):
+            return None
+        folders = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable)]
+        found = shutil.which(self.target, path=os.pathsep.join(folders + os.get_exec_path()))
+        return Path(found) if found else None
 
     def command(self, loop: LoopChoice) -> list[str]:
         arguments = [argument.replace("{loop}", loop.factory) for argument in self.arguments]
-        return [sys.executable, *interpreter_options(), self.mode or "--", self.target, *arguments]
+        installed = self.installed_command
+        if installed and not is_python_script(installed):
+            return [str(installed), *arguments]
+        target = str(installed or self.target)
+        return [sys.executable, *interpreter_options(), self.mode or "--", target, *arguments]
 
     def require_exists(self) -> None:
+        if self.installed_command:
+            is_python_script(self.installed_command)  # It raises if that is another Python's.
         if self.mode == "-m" and not module_exists(self.target):
             raise UsageError(f"no module named {self.target!r}")
         if self.script:
@@ -61,7 +81,25 @@ class Program:
                 if not PathFinder.find_spec("__main__", [self.target]):
                     raise UsageError(f"{self.target!r} is a folder without __main__.py") from None
             except OSError as error:
-                raise UsageError(f"cannot open {self.target!r}: {error.strerror}") from None
+                bare = self.target == self.script.stem
+                also = ", and no such command is installed" * bare
+                raise UsageError(f"cannot open {self.target!r}: {error.strerror}{also}") from None
+
+
+def is_python_script(command: Path) -> bool:
+    """Raises UsageError if it is another Python's, which aioev would leave on its own loop."""
+    with command.open("rb") as file:
+        first_line = os.fsdecode(file.readline(4096))
+    if not (shebang := re.match(r"#!\s*(?:\S*/env\s+)?(\S*python[\d.t]*)\s", first_line)):
+        return False
+    python = Path(shebang[1])
+    # One that asks for any Python on PATH gets ours.
+    if os.sep in shebang[1] and python.parent.resolve() != Path(sys.executable).parent.resolve():
+        raise UsageError(
+            f"{command} belongs to {python}, and this aioev to {sys.executable}:"
+            " install both for one Python"
+        )
+    return True
 
 
 def interpreter_options() -> list[str]:
@@ -90,7 +128,7 @@ def module_exists(name: str) -> bool:
 def environment(
     loop: LoopChoice,
     *,
-    notes: Path | None = None,
+    notes: str = "",
     recordings: Path | None = None,
     trace: bool = False,
 ) -> dict[str, str]:
@@ -100,9 +138,10 @@ def environment(
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         "AIOEV_PYTHON": f"{sys.hexversion} {os.path.realpath(sys.prefix)}",
         "AIOEV_LOOP": loop.factory,
-        "AIOEV_LOOP_FOLDER": "" if loop.factory in KNOWN_LOOPS.values() else os.getcwd(),
+        "AIOEV_LOOP_FOLDER": "" if loop.is_known else os.getcwd(),
         "AIOEV_ACCELERATE": "1" if loop.accelerate else "",
-        "AIOEV_NOTES": str(notes or ""),
+        "AIOEV_STAND_IN": " ".join(loop.stands_in_for),
+        "AIOEV_NOTES": notes,
         "AIOEV_RECORDINGS": str(recordings or ""),
         "AIOEV_TRACE": "1" if trace else "",
     }

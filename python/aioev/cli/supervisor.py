@@ -6,6 +6,9 @@ This is a process of its own for two reasons. Linux starts a child's peak memory
 so the parent must be small. And it adopts orphans, such as multiprocessing's fork server, whose
 CPU time would otherwise be lost.
 
+The report is one line: the exit status, wall and CPU seconds, peak bytes, whether any process had
+to be killed, and the ids of those that outlived the command.
+
 SIGINT goes on to the command's group. SIGTERM, or the death of the parent, kills everything.
 """
 
@@ -52,18 +55,24 @@ def wait_for(command: int) -> int:
                 return os.waitstatus_to_exitcode(ended[1])
 
 
-def end_orphans(linger: float) -> None:
+def end_orphans(linger: float) -> tuple[list[int], bool]:
+    """Return the processes that were still running, and whether any had to be killed."""
     deadline = time.monotonic() + linger
+    outlived, killed = [], False
     try:
+        while os.waitpid(-1, os.WNOHANG)[0]:  # These had ended already.
+            pass
         while True:
-            if os.waitpid(-1, os.WNOHANG)[0]:
+            if ended := os.waitpid(-1, os.WNOHANG)[0]:
+                outlived.append(ended)
                 continue
             if time.monotonic() >= deadline:
+                killed = True
                 for orphan in children():
                     os.kill(orphan, signal.SIGKILL)
             signal.sigtimedwait({signal.SIGCHLD}, 0.05)
     except ChildProcessError:  # None is left.
-        pass
+        return outlived, killed
 
 
 def supervise(report: int, parent: int, argv: list[str]) -> None:
@@ -80,10 +89,11 @@ def supervise(report: int, parent: int, argv: list[str]) -> None:
     )
     status = wait_for(command)
     wall = time.perf_counter() - started
-    end_orphans(LINGER_SECONDS if status == 0 else 0)
+    outlived, killed = end_orphans(LINGER_SECONDS if status == 0 else 0)
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = usage.ru_utime + usage.ru_stime
-    os.write(report, f"{status} {wall} {cpu} {usage.ru_maxrss * 1024}".encode())
+    figures = [status, wall, cpu, usage.ru_maxrss * 1024, int(killed), *outlived]
+    os.write(report, " ".join(map(str, figures)).encode())
 
 
 if __name__ == "__main__":

@@ -35,8 +35,14 @@ def print_table(
             Text(header), justify="left" if index in text_columns else "right", overflow="fold"
         )
     for row in rows:
-        table.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
+        table.add_row(*(as_shown(console, cell) if isinstance(cell, str) else cell for cell in row))
     console.print(table)
+
+
+def as_shown(console: Console, text: str) -> Text:
+    """Spell out what the terminal cannot encode before it is measured, so that columns align."""
+    encoded = printable(text).encode(console.encoding, "backslashreplace")
+    return Text(encoded.decode(console.encoding))
 
 
 def format_seconds(seconds: float) -> str:

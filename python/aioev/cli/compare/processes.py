@@ -13,7 +13,8 @@ from typing import IO
 
 import psutil
 
-from ..errors import RunError
+from .. import scratch
+from ..errors import RunError, RunTimeout
 from .cpu_clock import own_cpu_seconds
 
 # Stock asyncio's 256 KiB receive buffer makes glibc map and unmap memory for every read in a
@@ -29,6 +30,8 @@ class Finished:
     wall_seconds: float
     cpu_seconds: float  # User and system time of every process.
     peak_memory_bytes: int  # Resident, of the largest process.
+    left_running: bool  # Whether it left processes that did not end by themselves.
+    outlived_by: frozenset[int]  # The processes that were running when it ended.
     stdout: str  # The last KEPT_OUTPUT_BYTES of each.
     stderr: str
 
@@ -80,12 +83,22 @@ class Process:
     def wait(self, timeout: float | None = None) -> Finished:
         """Wait for the end. Raises subprocess.TimeoutExpired."""
         self._supervisor.wait(timeout)
-        report = _tail(self._report).split()
+        if cause := scratch.shortage():  # Its output goes there, and so does the report.
+            raise RunError(cause, self.stderr())
+        self._report.seek(0)
+        report = self._report.read().split()
         if not report:
             raise RunError("could not be started", self.stderr())
-        status, wall, cpu, memory = report
+        status, wall, cpu, memory, killed, *outlived = report
         return Finished(
-            int(status), float(wall), float(cpu), int(memory), self.stdout(), self.stderr()
+            status=int(status),
+            wall_seconds=float(wall),
+            cpu_seconds=float(cpu),
+            peak_memory_bytes=int(memory),
+            left_running=bool(int(killed)),
+            outlived_by=frozenset(map(int, outlived)),
+            stdout=self.stdout(),
+            stderr=self.stderr(),
         )
 
     def stop(self, grace: float = 5) -> Finished:
@@ -105,7 +118,11 @@ def _tail(file: IO[bytes]) -> str:
 
 @contextmanager
 def start(
-    argv: Sequence[str], *, env: Mapping[str, str] | None = None, stdin: Path | None = None
+    argv: Sequence[str],
+    *,
+    env: Mapping[str, str] | None = None,
+    stdin: Path | None = None,
+    keep_stdout: bool = True,
 ) -> Iterator[Process]:
     """Start a command, with `env` added to the environment. Leaving kills all that is left."""
     with (
@@ -118,7 +135,7 @@ def start(
         supervisor = subprocess.Popen(
             [sys.executable, "-I", "-S", SUPERVISOR, *arguments],
             stdin=source,
-            stdout=stdout,
+            stdout=stdout if keep_stdout else subprocess.DEVNULL,
             stderr=stderr,
             env={**FAIR_MALLOC, **os.environ, **(env or {})},
             pass_fds=[report.fileno()],
@@ -136,14 +153,15 @@ def run(
     *,
     env: Mapping[str, str] | None = None,
     stdin: Path | None = None,
+    keep_stdout: bool = True,
     timeout: float | None = None,
 ) -> Finished:
     """Run a command to its end. Raises RunError if it fails or outlasts `timeout` seconds."""
-    with start(argv, env=env, stdin=stdin) as process:
+    with start(argv, env=env, stdin=stdin, keep_stdout=keep_stdout) as process:
         try:
             finished = process.wait(timeout)
         except subprocess.TimeoutExpired:
-            raise RunError(f"timed out after {timeout:g} s", process.stderr()) from None
+            raise RunTimeout(f"timed out after {timeout:g} s", process.stderr()) from None
     if finished.status != 0:
         raise RunError(finished.ending, finished.stderr)
     return finished

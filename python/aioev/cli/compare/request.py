@@ -4,6 +4,7 @@ import os
 import re
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from email.message import Message
 from pathlib import Path
 from string import punctuation
@@ -99,11 +100,10 @@ def read_body(path: Path, content_type: str) -> bytes:
     is_text = kind.startswith("text/") or kind.endswith("json") or kind == FORM
     if not is_text or described.get_content_charset("utf-8") not in ("utf-8", "utf8"):
         return body
-    try:
-        text = body.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(
-            f"{str(path)!r} is not UTF-8, which {kind} must be: save it as UTF-8,"
-            " or say what it is with --header 'Content-Type: ...'"
-        ) from None
-    return (text.rstrip("\r\n") if kind == FORM else text).encode()
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := body.decode("utf-8-sig")):  # UTF-16 is full of them.
+            return (text.rstrip("\r\n") if kind == FORM else text).encode()
+    raise UsageError(
+        f"{str(path)!r} is not UTF-8 text, but would be sent as {kind}: save it as UTF-8,"
+        " or say what it is with --header 'Content-Type: ...'"
+    )

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 import psutil
 
-from ..errors import RunError, UsageError
-from .processes import Process, start
+from ..errors import DAEMONISED, RunError, RunTimeout, UsageError
+from .processes import Finished, Process, start
 
 Result = TypeVar("Result")
 
@@ -54,17 +54,22 @@ def listening_ports(server: Process) -> set[int]:
     return ports
 
 
+def failure(server: Finished, cause: str) -> RunError:
+    daemonised = server.status == 0 and server.left_running
+    return RunError(DAEMONISED if daemonised else cause, server.stderr)
+
+
 def require_running(server: Process, when: str) -> None:
     if not server.is_running():
         finished = server.wait()
-        raise RunError(f"the server {finished.ending} {when}", finished.stderr)
+        raise failure(finished, f"the server {finished.ending} {when}")
 
 
 def require_listening(server: Process, port: int) -> None:
     """A dying server loses its sockets a moment before its exit can be seen."""
     if port not in listening_ports(server):
         finished = server.stop()
-        raise RunError(f"the server stopped listening and {finished.ending}", finished.stderr)
+        raise failure(finished, f"the server stopped listening and {finished.ending}")
 
 
 def wait_until_listening(server: Process, port: int, timeout: float) -> None:
@@ -73,7 +78,7 @@ def wait_until_listening(server: Process, port: int, timeout: float) -> None:
         if time.monotonic() > deadline:
             others = f" (it listens on {', '.join(map(str, sorted(ports)))})" if ports else ""
             cause = f"timed out: the server did not listen on port {port} within {timeout:g} s"
-            raise RunError(cause + others, server.stderr())
+            raise RunTimeout(cause + others, server.stderr())
         time.sleep(POLL_SECONDS)
         require_running(server, f"before it listened on port {port}")
 
@@ -104,7 +109,7 @@ def serve(
         require_free_port(host, port)
     except UsageError as error:
         raise RunError(str(error)) from None
-    with start(argv, env=env, stdin=stdin) as server:
+    with start(argv, env=env, stdin=stdin, keep_stdout=False) as server:
         wait_until_listening(server, port, timeout)
         wait_until_idle(server)
         yield server

@@ -26,7 +26,7 @@ def run_load(
     try:
         finished = processes.run(argv, env=env, timeout=timeout)
     except RunError as error:
-        raise RunError(f"the load {error}", error.output) from None
+        raise type(error)(f"the load {error}", error.output) from None
     load = Load(**{"seconds": finished.wall_seconds, **_figures(finished.stdout)})
     if load.requests == 0:
         raise RunError(f"no request succeeded ({load.errors or 0:,.0f} errors)", finished.stderr)

@@ -1,17 +1,20 @@
-"""One measured run of the user's program: to its end, or as a server under a load."""
+"""One measured run of a contender: to its end, or as a server under a load."""
 
-import re
-import subprocess
+import resource
+import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from ..errors import RunError, UsageError
-from ..loops import LoopChoice
-from ..program import Program, environment
+from ..errors import DAEMONISED, RunError, UsageError
+from ..program import environment
+from ..text import count
 from . import processes, servers, wrk
+from .contenders import Contender, in_shell, require_command
+from .notes import Notes
+from .request import Request
 from .traffic import Load, run_load
 
 Figures = dict[str, float]
@@ -20,6 +23,8 @@ RUN_TIMEOUT = 300
 LISTEN_TIMEOUT = 30
 WRK_SECONDS = 3
 WRK_CONNECTIONS = 32
+WRK_OPTIONS = ("duration", "connections", "method", "header", "body", "body_file")
+SPARE_FILES = 32  # What a server and wrk hold open besides their connections.
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,8 @@ class Traffic:
 
 
 def choose_traffic(options: Namespace) -> Traffic | None:
-    if options.url is None and (options.duration or options.connections):
-        raise UsageError("--duration and --connections need --url")
+    if options.url is None and any(getattr(options, name) is not None for name in WRK_OPTIONS):
+        raise UsageError("--duration, --connections, --method, --header and a body need --url")
     if options.url is not None:
         traffic = wrk_traffic(options)
     elif (options.load is None) != (options.port is None):
@@ -49,84 +54,85 @@ def choose_traffic(options: Namespace) -> Traffic | None:
 
 
 def wrk_traffic(options: Namespace) -> Traffic:
-    try:
-        url = urlsplit(options.url)
-        default_port = {"http": 80, "https": 443}[url.scheme]
-        port = default_port if url.port is None else url.port
-        if not url.hostname or not port:
-            raise ValueError(url)
-    except (KeyError, ValueError):
-        raise UsageError(f"{options.url!r} is not a URL like http://127.0.0.1:8000/") from None
-    if options.port not in (None, port):
-        raise UsageError(f"--port is {options.port}, but the port of --url is {port}")
+    request = Request.from_options(options)
+    if options.port not in (None, request.port):
+        raise UsageError(f"--port is {options.port}, but the port of --url is {request.port}")
     wrk.require_installed()
     seconds = options.duration or WRK_SECONDS
     connections = options.connections or WRK_CONNECTIONS
+    if connections + SPARE_FILES > (most := resource.getrlimit(resource.RLIMIT_NOFILE)[0]):
+        raise UsageError(
+            f"{connections:,} connections need more than the {most:,} open files allowed:"
+            f" run `ulimit -n {connections + SPARE_FILES}` first"
+        )
     return Traffic(
-        f"wrk on {options.url} for {seconds} s with {connections} connections",
-        url.hostname,
-        port,
-        load=lambda: wrk.load(options.url, seconds=seconds, connections=connections),
-        warm_up=lambda: wrk.load(options.url, seconds=1, connections=connections),
+        f"wrk on {request} for {seconds} s with {count(connections, 'connection')}",
+        request.host,
+        request.port,
+        load=lambda: wrk.load(request, seconds=seconds, connections=connections),
+        warm_up=lambda: wrk.load(request, seconds=1, connections=connections),
     )
 
 
 def command_traffic(options: Namespace) -> Traffic:
-    if not options.load.strip():
-        raise UsageError("--load needs a command")
-    # Only a plain first word can be checked without running it. The shell knows its built-ins.
-    if name := re.match(r"\s*([\w./-]+)(\s|$)", options.load):
-        lookup = ["/bin/sh", "-c", 'command -v -- "$1"', "sh", name[1]]
-        if subprocess.run(lookup, stdout=subprocess.DEVNULL).returncode != 0:
-            raise UsageError(f"--load: command not found: {name[1]}")
+    require_command("--load", options.load)
     timeout = options.timeout or RUN_TIMEOUT
     return Traffic(
         options.load,
         "localhost",
         options.port,
-        load=lambda: run_load(["/bin/sh", "-c", options.load], timeout=timeout),
+        load=lambda: run_load(in_shell(options.load), timeout=timeout),
     )
 
 
 @dataclass(frozen=True)
 class Trial:
-    program: Program
     traffic: Traffic | None
     timeout: float | None
     stdin: Path | None
-    notes: Path  # Where the program's processes say which loops they ran.
 
-    def measure(self, loop: LoopChoice) -> Figures:
-        """Raises RunError unless the figures are those of a successful run on `loop`."""
-        self.notes.write_text("")
-        command, env = self.program.command(loop), environment(loop, notes=self.notes)
-        if self.traffic:
-            return self._serve(command, env, self.traffic)
+    def measure(self, contender: Contender) -> Figures:
+        """Raises RunError unless the figures are those of a successful run on the right loop."""
+        with closing(Notes()) as notes:
+            env = environment(contender.loop, notes=notes.address) if contender.loop else {}
+            if self.traffic:
+                return self._serve(contender, env, notes, self.traffic)
+            return self._run(contender, env, notes)
+
+    def _run(self, contender: Contender, env: dict[str, str], notes: Notes) -> Figures:
+        timeout = self.timeout or RUN_TIMEOUT
         finished = processes.run(
-            command, env=env, stdin=self.stdin, timeout=self.timeout or RUN_TIMEOUT
+            contender.argv, env=env, stdin=self.stdin, keep_stdout=False, timeout=timeout
         )
-        self._require_chosen_loop(finished.stderr)
+        require_no_complaint(notes, finished.stderr)
+        # A helper that is left behind does no harm, if the loop's work was done before.
+        loops = notes.on_chosen_loop
+        if loops <= finished.outlived_by and (loops or finished.left_running):
+            raise RunError(DAEMONISED, finished.stderr)
+        require_chosen_loop(contender, notes, finished.stderr)
         return {
             "wall_seconds": finished.wall_seconds,
             "cpu_seconds": finished.cpu_seconds,
             "peak_memory_bytes": finished.peak_memory_bytes,
         }
 
-    def _serve(self, command: Sequence[str], env: dict[str, str], traffic: Traffic) -> Figures:
+    def _serve(
+        self, contender: Contender, env: dict[str, str], notes: Notes, traffic: Traffic
+    ) -> Figures:
         with servers.serve(
-            command,
+            contender.argv,
             traffic.port,
             host=traffic.host,
             env=env,
             stdin=self.stdin,
             timeout=self.timeout or LISTEN_TIMEOUT,
         ) as server:
-            self._require_no_complaint(server.stderr())
+            require_no_complaint(notes, server.stderr())
             if traffic.warm_up:
                 servers.under_load(server, traffic.warm_up)
             load, cpu_seconds = servers.under_load(server, traffic.load)
             servers.require_listening(server, traffic.port)
-            self._require_chosen_loop(server.stderr())
+            require_chosen_loop(contender, notes, server.stderr())
             memory = server.stop().peak_memory_bytes
         figures = {name: value for name, value in vars(load).items() if value is not None}
         figures["load_seconds"] = figures.pop("seconds")
@@ -135,12 +141,15 @@ class Trial:
             figures["cpu_seconds_per_request"] = cpu_seconds / load.requests
         return figures | {"server_cpu_seconds": cpu_seconds, "peak_memory_bytes": memory}
 
-    def _require_no_complaint(self, output: str) -> None:
-        for note in self.notes.read_text(encoding="utf-8").splitlines():
-            if note != "ok":
-                raise RunError(note, output)
 
-    def _require_chosen_loop(self, output: str) -> None:
-        self._require_no_complaint(output)
-        if not self.notes.stat().st_size:
-            raise RunError("the program did not use the loop: it never ran an event loop", output)
+def require_no_complaint(notes: Notes, output: str) -> None:
+    notes.collect()
+    if notes.complaints:
+        raise RunError(notes.complaints[0], output)
+
+
+def require_chosen_loop(contender: Contender, notes: Notes, output: str) -> None:
+    require_no_complaint(notes, output)
+    if contender.loop and not notes.on_chosen_loop:
+        cause = f"the program did not use the loop: it never ran an event loop in {sys.executable}"
+        raise RunError(cause, output)

@@ -11,7 +11,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from ..loops import aioev_loop
+from ..loops import loop_from
 from ..outputs import require_writable, write_json
 from ..program import Program, environment
 from ..tables import format_seconds, make_console, print_table
@@ -29,7 +29,7 @@ WIDE = 120  # Columns. A narrower terminal gets each file under its name.
 def main(options: Namespace, program: Program) -> int:
     program.require_exists()
     require_writable(program, options.json, options.trace)
-    loop = aioev_loop(accelerate=options.accelerate)
+    loop = loop_from(options)
     with tempfile.TemporaryDirectory(prefix="aioev-", ignore_cleanup_errors=True) as folder:
         env = environment(loop, recordings=Path(folder), trace=bool(options.trace))
         status = run_in_foreground(program.command(loop), os.environ | env)

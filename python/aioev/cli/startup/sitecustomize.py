@@ -1,13 +1,14 @@
 """Python imports this at start-up in a program that the `aioev` command runs.
 
 It makes the chosen loop asyncio's default, and watches which loops really run. It imports nothing
-until the program does, aioev included, so that every loop is measured alike.
+until the program imports asyncio, and then only that loop, so that every loop is measured alike.
 
 AIOEV_PYTHON       the interpreter meant; any other that the program starts is left alone
 AIOEV_LOOP         module:callable that makes the loop
 AIOEV_LOOP_FOLDER  set for a factory of the user's own: one more place to look for it
 AIOEV_ACCELERATE   set to call aioev.accelerate()
-AIOEV_NOTES        file that gets the line "ok", or a complaint; unset, complaints go to stderr
+AIOEV_STAND_IN     packages, such as uvloop, whose import gives stand_in.py instead
+AIOEV_NOTES        a socket's name and a password; it gets "ok" or a complaint, in place of stderr
 AIOEV_RECORDINGS   folder for the profiler's recordings
 AIOEV_TRACE        set to record every event too
 """
@@ -67,15 +68,74 @@ def after_import(names: Sequence[str], action: Callable[[], None]) -> None:
         sys.meta_path.insert(0, ImportWatcher(names, action))
 
 
+class StandInFinder:
+    def __init__(self, names: Sequence[str], chooser: Chooser) -> None:
+        self.names = names
+        self.chooser = chooser
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self.names:
+            return None
+        from importlib.util import spec_from_file_location
+
+        file = os.path.join(os.path.dirname(__file__), "stand_in.py")
+        spec = spec_from_file_location(name, file, submodule_search_locations=[])
+        assert spec is not None
+        spec.loader_state = self.chooser
+        return spec
+
+
+def make_default(asyncio: Any, new_loop: Callable[[], AbstractEventLoop]) -> dict[str, Any]:
+    """Make asyncio's loops with `new_loop`. Return those of uvloop's names that need a policy.
+
+    Nothing else here knows of policies, which Python 3.16 removes.
+    """
+    events = asyncio.events
+    if not hasattr(asyncio, "set_event_loop_policy"):
+        asyncio.new_event_loop = events.new_event_loop = new_loop
+        return {}
+    init_policy = events._init_event_loop_policy
+
+    # Unlike setting a policy, this survives set_event_loop_policy(None) and warns of nothing.
+    def init_policy_with_our_loop() -> None:
+        init_policy()
+        events._event_loop_policy._loop_factory = new_loop
+
+    init_policy_with_our_loop()
+    events._init_event_loop_policy = init_policy_with_our_loop
+    default = type(events._event_loop_policy)
+    policy = type("EventLoopPolicy", (default,), {"_loop_factory": staticmethod(new_loop)})
+    return {"EventLoopPolicy": policy, "install": lambda: asyncio.set_event_loop_policy(policy())}
+
+
+def send_note(address: str, line: str) -> None:
+    """Unlike a file, a socket without a path works on a full disk and after setuid or chroot."""
+    import _socket  # gevent and test tools replace what is in `socket`.
+
+    name, password = address.split()
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        connection.setblocking(False)
+        connection.connect(f"\0{name}")
+        connection.send(f"{password} {os.getpid()} {line}".encode(errors="replace"))
+    finally:
+        connection.close()
+
+
 class Chooser:
     """Makes loops with the chosen factory, and tells them from others."""
 
     def __init__(self) -> None:
-        self.spec = os.environ["AIOEV_LOOP"]
+        # The program may change or clear its environment at any time.
+        self.settings = {key: os.environ[key] for key in os.environ if key.startswith("AIOEV_")}
+        self.spec = self.settings["AIOEV_LOOP"]
         self.module, _, self.attribute = self.spec.partition(":")
-        self.folder = os.environ["AIOEV_LOOP_FOLDER"]
-        self.notes = os.environ["AIOEV_NOTES"]
+        self.folder = self.settings.get("AIOEV_LOOP_FOLDER", "")
+        self.notes = self.settings.get("AIOEV_NOTES", "")
         self.said: set[str] = set()
+        self.policy_names: dict[str, Any] = {}
         self.made: set[tuple[int, type]] = set()
         self.threads_in_factory: set[int] = set()
         self.on_running: Callable[[Any], None] = lambda loop: None
@@ -102,6 +162,11 @@ class Chooser:
         self.made.add((id(loop), type(loop)))
         return loop
 
+    def new_loop(self) -> Any:
+        if _thread.get_ident() in self.threads_in_factory:  # It builds on asyncio's default.
+            return sys.modules["asyncio"].SelectorEventLoop()
+        return self.make(self.factory())
+
     def watch_factory(self) -> None:
         """The user's factory may return any class, so recognise its loops by their origin."""
         factory = getattr(sys.modules[self.module], self.attribute, None)
@@ -113,22 +178,15 @@ class Chooser:
             return True
         if self.folder or self.module == "asyncio":
             return self.module in sys.modules and type(loop) is self.factory()
+        # aioev's two loops share a class. Only a comparison minds if the program asks for more.
+        batches = getattr(loop, "_batches_writes", False)
+        if batches != (self.attribute == "new_batching_loop") and (self.notes or not batches):
+            return False
         return any(base.__module__.partition(".")[0] == self.module for base in type(loop).__mro__)
 
     def patch_asyncio(self) -> None:
         asyncio: Any = sys.modules["asyncio"]
-        init_policy = asyncio.events._init_event_loop_policy
         set_running_loop = asyncio.events._set_running_loop
-
-        def new_loop() -> Any:
-            if _thread.get_ident() in self.threads_in_factory:  # It builds on asyncio's default.
-                return asyncio.SelectorEventLoop()
-            return self.make(self.factory())
-
-        # Unlike setting a policy, this survives set_event_loop_policy(None) and warns of nothing.
-        def init_policy_with_our_loop() -> None:
-            init_policy()
-            asyncio.events._event_loop_policy._loop_factory = new_loop
 
         def watch_running_loop(loop: AbstractEventLoop | None) -> None:
             set_running_loop(loop)
@@ -136,36 +194,30 @@ class Chooser:
                 self.note("ok" if self.is_chosen(loop) else self.complaint(loop))
             self.on_running(loop)
 
-        init_policy_with_our_loop()
-        asyncio.events._init_event_loop_policy = init_policy_with_our_loop
+        self.policy_names = make_default(asyncio, self.new_loop)
         asyncio._set_running_loop = asyncio.events._set_running_loop = watch_running_loop
 
     def complaint(self, loop: AbstractEventLoop) -> str:
-        if "uvicorn" not in sys.modules:
-            remedy = (
-                "remove its own choice (a policy, uvloop.run or loop_factory), or pass it {loop}"
-                " if it has an option for the loop, as in uvicorn's --loop {loop}"
-            )
-        elif "uvicorn" in map(os.path.basename, sys.orig_argv):
-            remedy = "add --loop {loop} to uvicorn's arguments"
-        else:
-            remedy = (
-                'pass loop="none" to uvicorn in the code, or start it as'
-                " -m uvicorn app:app --loop {loop}"
-            )
         found = f"{type(loop).__module__}.{type(loop).__qualname__}"
-        wanted = self.spec if self.folder else self.module
-        return f"the program chose another loop ({found}), not {wanted}. To mend it, {remedy}"
+        wanted = self.spec if self.folder or self.module in found else self.module
+        complaint = f"the program chose another loop ({found}), not {wanted}"
+        try:
+            from aioev.cli.remedies import remedy
+        except (ImportError, OSError):  # As after setuid.
+            return complaint
+        return f"{complaint}. To mend it, {remedy(type(loop), self.spec)}"
 
     def note(self, line: str) -> None:
         if line in self.said:
             return
+        try:
+            if self.notes:
+                send_note(self.notes, line)
+            elif line != "ok" and sys.stderr:
+                print(f"aioev: {line}", file=sys.stderr, flush=True)
+        except (OSError, ValueError):  # Nobody listens, which is no fault of the program's.
+            return
         self.said.add(line)
-        if self.notes:
-            with open(self.notes, "a", encoding="utf-8") as notes:
-                notes.write(line + "\n")
-        elif line != "ok" and sys.stderr:
-            print(f"aioev: {line}", file=sys.stderr, flush=True)
 
     def accelerate(self) -> None:
         import aioev
@@ -176,17 +228,21 @@ class Chooser:
     def record(self) -> None:
         from aioev.cli.profile.recording import Recording
 
-        trace = bool(os.environ["AIOEV_TRACE"])
-        self.on_running = Recording(os.environ["AIOEV_RECORDINGS"], trace=trace).watch
+        trace = bool(self.settings.get("AIOEV_TRACE"))
+        self.on_running = Recording(self.settings["AIOEV_RECORDINGS"], trace=trace).watch
 
     def install(self) -> None:
         after_import(["asyncio"], self.patch_asyncio)
         if self.folder:
             after_import([self.module], self.watch_factory)
+        else:  # Later, a server may have given up the right to read the loop's files.
+            after_import(["asyncio", self.module], self.factory)
+        if replaced := self.settings.get("AIOEV_STAND_IN", "").split():
+            sys.meta_path.insert(0, StandInFinder(replaced, self))
         # aioev imports asyncio, and cannot be used until its own import has finished.
-        if os.environ["AIOEV_ACCELERATE"]:
+        if self.settings.get("AIOEV_ACCELERATE"):
             after_import(["asyncio", "aioev"], self.accelerate)
-        if os.environ["AIOEV_RECORDINGS"]:
+        if self.settings.get("AIOEV_RECORDINGS"):
             after_import(["asyncio", "aioev"], self.record)
 
 
