@@ -10,8 +10,12 @@ import os
 import socket
 import sys
 import time
+import warnings
 from asyncio import events, futures, sslproto, tasks
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, ModuleType
+from typing import Any, NamedTuple
+
+from ._known_logic import KNOWN_LOGIC
 
 # gevent, PySocks and test tools rebind the name `socket.socket`.
 PlainSocket = next(
@@ -67,81 +71,109 @@ BYPASSED: dict[str, dict[object, str]] = {
     "START_TLS": {_Loop: "start_tls"},
 }
 
-# The C repeats what these functions do, so it must notice when a release changes them.
-# Each has a checksum for every Python, with and without -O.
-KNOWN_LOGIC: dict[str, set[int]] = {
-    "StreamReader._wakeup_waiter": {
-        0x6FE0ED81, 0x016D3BDD, 0x9F9432E3, 0xC765B511, 0x143D2F31,
-        0xCC003D27, 0xD0681230, 0xD29BC9E4, 0xDA70A5C4, 0xF292C0D1,
-    },
-    "StreamReader.feed_data": {
-        0x47993D94, 0x4F914A92, 0x5DCE7698, 0x61755339, 0x679A8AFC,
-        0x016060AD, 0xBD97B066, 0xD85D337D, 0x0235CF4E, 0x307A5B4D,
-    },
-    "StreamReaderProtocol._stream_reader": {
-        0x85334E98, 0x94725AC3, 0x125E71CE, 0xC3727A9F, 0xFA3F1999,
-    },
-    "StreamReaderProtocol.data_received": {
-        0x7C666A10, 0x0D7E63DE, 0xC0BD4FE2, 0xC1482D59, 0xDC0BA54D,
-    },
-    "socket.__init__": {0xC2396833, 0x78A59762, 0x812D8273, 0x92F9FABF, 0xE5E4508A},
-}  # fmt: skip
+# The C repeats what these functions do, so it must notice when a release changes one.
+COPIED = {
+    "StreamReader._wakeup_waiter",
+    "StreamReader.feed_data",
+    "StreamReaderProtocol._stream_reader",
+    "StreamReaderProtocol.data_received",
+    "socket.__init__",
+}
 
-# What this Python does differently from those that aioev knows. The first loop warns of it.
+# What this Python does differently from those that aioev knows, for warn_of_surprises().
 surprises: list[str] = []
+_reported: set[str] = set()
+
+NOT_ORIGINAL = object()
 
 
 class UnexpectedPython(ImportError):
     """The extension cannot work at all with this Python's private parts."""
 
 
+class Row(NamedTuple):
+    owner: type | dict[str, Any]  # a class, or a module's namespace
+    name: str
+    original: object
+    stand_in: object  # what else counts as the original
+
+
+def warn_of_surprises() -> None:
+    """Give one warning for all that no earlier call has named."""
+    if news := sorted(set(surprises) - _reported):
+        _reported.update(news)
+        warnings.warn(
+            f"aioev does not know this Python's version of {', '.join(news)}, and leaves that"
+            " work to slower code. A newer aioev may know it.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+
+
+def _describe(constant: object) -> object:
+    if isinstance(constant, CodeType):
+        constants = [_describe(each) for each in constant.co_consts]
+        return constant.co_code, constant.co_names, constants
+    return str if isinstance(constant, str) else constant
+
+
 def checksum(code: CodeType) -> int:
-    """It ignores comments and line numbers, and the wording of docstrings and messages."""
-    constants = [str if isinstance(each, str) else each for each in code.co_consts]
-    return binascii.crc32(code.co_code + repr((code.co_names, constants)).encode())
+    """It needs no source, and ignores comments and the wording of docstrings and messages."""
+    return binascii.crc32(repr((code.co_qualname, _describe(code))).encode())
 
 
 def _is_own_function(function: FunctionType, owner: object, name: str) -> bool:
-    """Wrappers copy a function's names, and some tracers swap its code."""
-    qualified = name
+    """Wrappers copy a function's names, and tracers swap its code for some that holds their own."""
     if isinstance(owner, type):
         home = next(base for base in owner.__mro__ if name in vars(base))
-        owner, qualified = sys.modules.get(home.__module__), f"{home.__qualname__}.{name}"
+        owner, name = sys.modules.get(home.__module__), f"{home.__qualname__}.{name}"
     code = function.__code__
-    if (
-        function.__globals__ is not getattr(owner, "__dict__", None)
-        or code.co_qualname != qualified
-    ):
-        return False
-    if qualified in KNOWN_LOGIC and checksum(code) not in KNOWN_LOGIC[qualified]:
-        surprises.append(qualified)
-        return False
-    return name != "create_task" or "_task_factory" in code.co_names
+    return (
+        function.__globals__ is getattr(owner, "__dict__", None)
+        and code.co_qualname == name
+        and not any(map(callable, code.co_consts))
+    )
 
 
 def _is_original(value: object, owner: object, name: str) -> bool:
-    if isinstance(value, property):
-        value = value.fget
     if type(value) is FunctionType:
         return _is_own_function(value, owner, name)
-    if isinstance(value, ModuleType):
+    if type(value) is ModuleType:
         return value is sys.modules.get(name)
     if isinstance(value, type):
-        return value.__name__ == name and value.__module__ in ("_asyncio", "asyncio.events")
+        return value.__name__ == name and value.__module__.startswith(("_asyncio", "asyncio."))
     # A proxy lies about all but its type.
     is_in_c = type(value) in (BuiltinFunctionType, MethodDescriptorType)
     return is_in_c and getattr(value, "__name__", None) == name
 
 
-def originals(path: str) -> list[tuple[object, str, object]]:
-    """Each owner and name that `path` bypasses, with its value; None if that is no original."""
-    found = []
-    for owner, names in BYPASSED[path].items():
-        spaces = [vars(each) for each in getattr(owner, "__mro__", [owner])]
+def _find_original(owner: object, name: str, copies_all: bool) -> object:
+    if not isinstance(owner, type | ModuleType):  # a mock has taken the place of the whole class
+        return NOT_ORIGINAL
+    spaces = [vars(each) for each in (owner.__mro__ if isinstance(owner, type) else [owner])]
+    values = [space[name] for space in spaces if name in space]
+    if not values:
+        surprises.append(f"{owner.__name__}.{name}")
+        return NOT_ORIGINAL
+    function = values[0].fget if type(values[0]) is property else values[0]
+    if not _is_original(function, owner, name):
+        return NOT_ORIGINAL
+    code = function.__code__ if type(function) is FunctionType else None
+    if code and (copies_all or code.co_qualname in COPIED) and checksum(code) not in KNOWN_LOGIC:
+        surprises.append(code.co_qualname)
+        return NOT_ORIGINAL
+    return values[0]
+
+
+def find_originals(table: dict[object, str], copies_all: bool) -> tuple[Row, ...]:
+    rows = []
+    for owner, names in table.items():
+        where = owner if isinstance(owner, type) else getattr(owner, "__dict__", {})
         for name in names.split():
-            value = next((space[name] for space in spaces if name in space), None)
-            if value is None:
-                surprises.append(name)
-            original = value if _is_original(value, owner, name) else None
-            found.append((owner, sys.intern(name), original))
-    return found
+            original = _find_original(owner, name, copies_all)
+            rows.append(Row(where, sys.intern(name), original, original))
+    return tuple(rows)
+
+
+def originals(path: str) -> tuple[Row, ...]:
+    return find_originals(BYPASSED[path], copies_all=False)

@@ -1,9 +1,9 @@
-/* It runs the helper's start() and resume(). Whenever those decline, or a program does something
+/* It runs a C version's start() and resume(). Whenever those decline, or a program does something
  * unusual to it before it starts, it makes asyncio's coroutine and forwards everything to that. */
 #include "accelerate/coroutine.h"
 
 #include "accelerate/futures.h"
-#include "accelerate/twin.h"
+#include "accelerate/stock_coroutine.h"
 #include "cpython/returning.h"
 #include "support/pool.h"
 
@@ -13,6 +13,7 @@ static Pool spare_coroutines;
 PyObject *
 coroutine_new(Shortcut *shortcut, PyObject *const *args, Py_ssize_t nargs)
 {
+    assert(nargs <= MAX_ARGUMENTS);
     Coroutine *self = pool_take(&spare_coroutines, CoroutineType);
     if (self == NULL) {
         self = PyObject_GC_New(Coroutine, CoroutineType);
@@ -26,33 +27,33 @@ coroutine_new(Shortcut *shortcut, PyObject *const *args, Py_ssize_t nargs)
     }
     self->nargs = (uint8_t)nargs;
     self->finalized = self->is_iterator = false;
-    self->frame_state = NO_FRAME;
-    self->phase = CREATED;
-    self->waiter = self->timer = self->twin = self->stop = self->weak_references = NULL;
+    self->frame_state = CLOSED_FRAME_STATE;
+    self->progress = CREATED;
+    self->waiter = self->timer = self->stock = self->stop = self->weak_references = NULL;
     PyObject_GC_Track(self);
     return (PyObject *)self;
 }
 
 static inline PySendResult
-send_to_twin(Coroutine *self, PyObject *value, PyObject **result)
+send_to_stock(Coroutine *self, PyObject *value, PyObject **result)
 {
-    PyObject *twin = Py_NewRef(self->twin);
-    PySendResult status = PyIter_Send(twin, value, result);
-    Py_DECREF(twin);
+    PyObject *stock = Py_NewRef(self->stock);
+    PySendResult status = PyIter_Send(stock, value, result);
+    Py_DECREF(stock);
     return status;
 }
 
 static PyObject *
-call_twin(Coroutine *self, PyObject *method, PyObject *const *args, Py_ssize_t nargs)
+call_stock(Coroutine *self, PyObject *method, PyObject *const *args, Py_ssize_t nargs)
 {
-    PyObject *bound = PyObject_GetAttr(self->twin, method);
+    PyObject *bound = PyObject_GetAttr(self->stock, method);
     if (bound != NULL) {
         Py_SETREF(bound, PyObject_Vectorcall(bound, args, (size_t)nargs, NULL));
     }
     return bound;
 }
 
-/* Raised as it is, StopIteration would pass for a return. */
+/* As in any coroutine (PEP 479): a StopIteration that got out would pass for a return. */
 static COLD void
 disarm_stop_iteration(void)
 {
@@ -69,13 +70,13 @@ disarm_stop_iteration(void)
 static COLD PyObject *
 refuse(Coroutine *self)
 {
-    if (self->phase == RUNNING) {
+    if (self->progress == RUNNING) {
         return PyErr_Format(PyExc_ValueError, "coroutine already executing");
     }
     return PyErr_Format(PyExc_RuntimeError, "cannot reuse already awaited coroutine");
 }
 
-/* The first half of `await waiter`. */
+/* What `await waiter` does before it suspends. */
 static inline int
 mark_awaited(PyObject *waiter)
 {
@@ -86,7 +87,7 @@ mark_awaited(PyObject *waiter)
     return 0;
 }
 
-/* The second half. */
+/* What it does when it wakes. */
 static inline PyObject *
 awaited_value(PyObject *waiter)
 {
@@ -98,24 +99,24 @@ awaited_value(PyObject *waiter)
 }
 
 static inline PySendResult
-conclude(Coroutine *self, Call *call, Outcome outcome, PyObject **result)
+conclude(Coroutine *self, Attempt *attempt, Outcome outcome, PyObject **result)
 {
     if (outcome == RETURNED) {
-        if (self->shortcut->helper->drops_result) {
-            Py_CLEAR(call->result);
+        if (self->shortcut->version->drops_result) {
+            Py_CLEAR(attempt->result);
         }
-        *result = call->result != NULL ? call->result : Py_NewRef(Py_None);
+        *result = attempt->result != NULL ? attempt->result : Py_NewRef(Py_None);
         coroutine_retire(self, NULL);
         return PYGEN_RETURN;
     }
     if (outcome == WAITING && (self->waiter == NULL || mark_awaited(self->waiter) == 0)) {
         *result = new_ref_or_none(self->waiter);
-        self->phase = SUSPENDED;
+        self->progress = SUSPENDED;
         return PYGEN_NEXT;
     }
-    Py_XDECREF(call->result);
-    if (outcome == DECLINED && twin_take_over(self) == 0) {
-        return send_to_twin(self, Py_None, result);
+    Py_XDECREF(attempt->result);
+    if (outcome == DECLINED && stock_coroutine_take_over(self) == 0) {
+        return send_to_stock(self, Py_None, result);
     }
     disarm_stop_iteration();
     coroutine_retire(self, NULL);
@@ -125,69 +126,62 @@ conclude(Coroutine *self, Call *call, Outcome outcome, PyObject **result)
 static inline PySendResult
 start(Coroutine *self, PyObject **result)
 {
-    Call call;
-    call_init(&call, self->shortcut, self->args, self->nargs);
-    self->phase = RUNNING;
-    Outcome outcome = shortcut_start(self->shortcut, &call);
-    self->waiter = call.waiter;
-    self->timer = call.timer;
-    return conclude(self, &call, outcome, result);
+    assert(self->waiter == NULL && self->timer == NULL);
+    Attempt attempt;
+    attempt_init(&attempt, self->shortcut, self->args, self->nargs);
+    self->progress = RUNNING;
+    Outcome outcome = shortcut_start(self->shortcut, &attempt);
+    self->waiter = attempt.waiter;
+    self->timer = attempt.timer;
+    return conclude(self, &attempt, outcome, result);
 }
 
-/* End the wait with `error`, which is stolen, or if that is NULL with the waiter's outcome.
- * If asyncio's code swallows the error and returns, that is a PYGEN_ERROR with StopIteration. */
+/* End the wait with `error`, which is stolen, or if that is NULL with the waiter's outcome. */
 static PySendResult
 resume(Coroutine *self, PyObject *error, PyObject **result)
 {
-    Call call;
-    call_init(&call, self->shortcut, self->args, self->nargs);
-    call.waiter = self->waiter;
-    call.timer = self->timer;
-    self->phase = RUNNING;
-    if (error == NULL && call.waiter != NULL) {
-        call.result = awaited_value(call.waiter);
-        error = likely(call.result != NULL) ? NULL : PyErr_GetRaisedException();
-    } else if (call.waiter != NULL && PyErr_GivenExceptionMatches(error, PyExc_StopIteration)) {
+    assert(self->shortcut->version->resume != NULL);
+    Attempt attempt;
+    attempt_init(&attempt, self->shortcut, self->args, self->nargs);
+    attempt.waiter = self->waiter;
+    attempt.timer = self->timer;
+    self->progress = RUNNING;
+    if (error == NULL && attempt.waiter != NULL) {
+        attempt.result = awaited_value(attempt.waiter);
+        error = likely(attempt.result != NULL) ? NULL : PyErr_GetRaisedException();
+    } else if (attempt.waiter != NULL && PyErr_GivenExceptionMatches(error, PyExc_StopIteration)) {
         /* It passes through the future's iterator, so the await takes it for a result. */
-        call.result = new_ref_or_none(((PyStopIterationObject *)error)->value);
+        attempt.result = new_ref_or_none(((PyStopIterationObject *)error)->value);
         Py_CLEAR(error);
     }
-    Outcome outcome = self->shortcut->helper->resume(&call, error);
-    if (unlikely(outcome == HANDED_OVER)) {
-        coroutine_retire(self, call.result);
-        if (error == NULL) {
-            return send_to_twin(self, Py_None, result);
-        }
-        *result = call_twin(self, STR(throw), &error, 1);
-        Py_DECREF(error);
-        return *result == NULL ? PYGEN_ERROR : PYGEN_NEXT;
-    }
+    Outcome outcome = self->shortcut->version->resume(&attempt, error);
     if (unlikely(error != NULL)) {
         error_restore(error);
         outcome = FAILED;
     }
     if (outcome == RESTARTED) {
-        Py_XDECREF(call.result);
+        Py_XDECREF(attempt.result);
         Py_CLEAR(self->waiter);
         return start(self, result);
     }
-    return conclude(self, &call, outcome, result);
+    return conclude(self, &attempt, outcome, result);
 }
 
 static inline PySendResult
 advance(Coroutine *self, PyObject *value, PyObject **result)
 {
     *result = NULL;
-    switch (self->phase) {
+    switch (self->progress) {
     case CREATED:
         if (likely(value == Py_None)) {
             return start(self, result);
         }
-        return twin_take_over(self) < 0 ? PYGEN_ERROR : send_to_twin(self, value, result);
+        return stock_coroutine_take_over(self) < 0 ? PYGEN_ERROR
+                                                   : send_to_stock(self, value, result);
     case SUSPENDED:
         return resume(self, NULL, result);
     case DELEGATED:
-        return send_to_twin(self, value, result);
+        return send_to_stock(self, value, result);
     default:
         refuse(self);
         return PYGEN_ERROR;
@@ -210,7 +204,7 @@ Coroutine_next(PyObject *self)
         return result;
     }
     /* The only reference is that of an `await` expression, which now ends. */
-    if (likely(is_only_reference(self) && ((Coroutine *)self)->phase == CLOSED)) {
+    if (likely(is_only_reference(self) && ((Coroutine *)self)->progress == CLOSED)) {
         ((Coroutine *)self)->stop = stop_raise(result);
         return NULL;
     }
@@ -232,13 +226,13 @@ thrown_exception(Coroutine *self, PyObject *const *args, Py_ssize_t nargs)
     if (likely(nargs == 1 && PyExceptionInstance_Check(args[0]))) {
         return Py_NewRef(args[0]);
     }
-    PyObject *twin = twin_new(self);
-    if (twin != NULL) {
-        if (discard_result(call_inherited((PyObject *)&PyCoro_Type, STR(throw), twin, args, nargs,
+    PyObject *stock = stock_coroutine_new(self);
+    if (stock != NULL) {
+        if (discard_result(call_inherited((PyObject *)&PyCoro_Type, STR(throw), stock, args, nargs,
                                           NULL)) == 0) {
             PyErr_BadInternalCall();
         }
-        twin_discard(twin);
+        stock_coroutine_discard(stock);
     }
     return PyErr_GetRaisedException();
 }
@@ -249,41 +243,39 @@ Coroutine_throw(Coroutine *self, PyObject *const *args, Py_ssize_t nargs, PyObje
     if (kwnames != NULL) {
         return PyErr_Format(PyExc_TypeError, "coroutine.throw() takes no keyword arguments");
     }
-    if (self->phase == SUSPENDED) {
+    if (self->progress == SUSPENDED) {
         PyObject *result = NULL;
-        self->phase = RUNNING;
+        self->progress = RUNNING;
         PySendResult status = resume(self, thrown_exception(self, args, nargs), &result);
         return status == PYGEN_RETURN ? return_from_send(result) : result;
     }
-    if (self->phase == CREATED && twin_take_over(self) < 0) {
+    if (self->progress == CREATED && stock_coroutine_take_over(self) < 0) {
         return NULL;
     }
-    return self->phase == DELEGATED ? call_twin(self, STR(throw), args, nargs) : refuse(self);
+    return self->progress == DELEGATED ? call_stock(self, STR(throw), args, nargs) : refuse(self);
 }
 LOCKED_KEYWORD_METHOD(Coroutine_throw)
 
 static PyObject *
 Coroutine_close(Coroutine *self, PyObject *unused)
 {
-    if (self->phase == DELEGATED) {
-        return call_twin(self, STR(close), NULL, 0);
+    if (self->progress == DELEGATED) {
+        return call_stock(self, STR(close), NULL, 0);
     }
-    if (self->phase == RUNNING) {
+    if (self->progress == RUNNING) {
         return refuse(self);
     }
-    if (self->phase == CREATED) {
+    if (self->progress == CREATED) {
         coroutine_retire(self, NULL);
     }
-    if (self->phase == CLOSED) {
+    if (self->progress == CLOSED) {
         return Py_NewRef(Py_None);
     }
     PyObject *result = NULL;
-    self->phase = RUNNING;
+    self->progress = RUNNING;
     PyErr_SetNone(PyExc_GeneratorExit);
-    if (resume(self, PyErr_GetRaisedException(), &result) == PYGEN_NEXT) {
-        Py_DECREF(result);
-        return PyErr_Format(PyExc_RuntimeError, "coroutine ignored GeneratorExit");
-    }
+    resume(self, PyErr_GetRaisedException(), &result);
+    assert(result == NULL); /* No C version swallows an error. */
     if (!PyErr_ExceptionMatches(PyExc_GeneratorExit)) {
         return NULL;
     }
@@ -295,9 +287,9 @@ LOCKED_METHOD(Coroutine_close)
 static PyObject *
 Coroutine_am_await(PyObject *self)
 {
-    Phase phase = ((Coroutine *)self)->phase;
-    if (unlikely(phase == SUSPENDED || phase == DELEGATED)) {
-        int suspended = result_is_true(twin_get_attribute(self, "cr_suspended"));
+    Progress progress = ((Coroutine *)self)->progress;
+    if (unlikely(progress == SUSPENDED || progress == DELEGATED)) {
+        int suspended = result_is_true(stock_coroutine_get_attribute(self, "cr_suspended"));
         if (suspended != 0) {
             return suspended < 0
                        ? NULL
@@ -336,10 +328,11 @@ Coroutine_finalize(Coroutine *self)
     PyObject *raised = PyErr_GetRaisedException();
     int status = 0;
     self->finalized = true;
-    if (self->phase == CREATED) {
-        status = discard_result(twin_new(self)); /* which warns that it was never awaited */
+    if (self->progress == CREATED) {
+        status =
+            discard_result(stock_coroutine_new(self)); /* which warns that it was never awaited */
     }
-    if (status < 0 || (self->phase != DELEGATED &&
+    if (status < 0 || (self->progress != DELEGATED &&
                        discard_result(Coroutine_close_locked((PyObject *)self, NULL)) < 0)) {
         PyErr_WriteUnraisable((PyObject *)self);
     }
@@ -355,7 +348,7 @@ Coroutine_traverse(Coroutine *self, visitproc visit, void *arg)
     }
     Py_VISIT(self->waiter);
     Py_VISIT(self->timer);
-    Py_VISIT(self->twin);
+    Py_VISIT(self->stock);
     Py_VISIT(self->stop);
     return 0;
 }
@@ -380,17 +373,17 @@ static void
 Coroutine_dealloc(Coroutine *self)
 {
     PyObject_GC_UnTrack(self);
-    if (likely(self->phase == CLOSED)) {
+    if (likely(self->progress == CLOSED)) {
         release(self);
         return;
     }
     Py_TRASHCAN_BEGIN(self, Coroutine_dealloc);
     PyObject_GC_Track(self);
-    if (self->phase == DELEGATED || PyObject_CallFinalizerFromDealloc((PyObject *)self) == 0) {
+    if (self->progress == DELEGATED || PyObject_CallFinalizerFromDealloc((PyObject *)self) == 0) {
         PyObject_GC_UnTrack(self);
-        PyObject *twin = self->twin;
+        PyObject *stock = self->stock;
         release(self);
-        Py_XDECREF(twin);
+        Py_XDECREF(stock);
     }
     Py_TRASHCAN_END;
 }
@@ -414,14 +407,14 @@ coroutine_init_type(void)
         {Py_tp_dealloc, Coroutine_dealloc},
         {Py_tp_finalize, Coroutine_finalize},
         {Py_tp_traverse, Coroutine_traverse},
-        {Py_tp_repr, twin_repr},
+        {Py_tp_repr, stock_coroutine_repr},
         {Py_tp_iter, Coroutine_iter},
         {Py_tp_iternext, Coroutine_next},
         {Py_am_await, Coroutine_am_await},
         {Py_am_send, Coroutine_am_send},
         {Py_tp_methods, methods},
         {Py_tp_members, members},
-        {Py_tp_getset, twin_getsets},
+        {Py_tp_getset, stock_coroutine_getsets},
         {0},
     };
     PyType_Spec spec = {

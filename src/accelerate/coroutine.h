@@ -12,7 +12,7 @@ PyObject *coroutine_new(Shortcut *shortcut, PyObject *const *args, Py_ssize_t na
 
 /* Whether it is certain to pass asyncio.iscoroutine(). */
 static inline bool
-is_known_coroutine(PyObject *object)
+is_native_or_ours(PyObject *object)
 {
     return PyCoro_CheckExact(object) || Py_IS_TYPE(object, CoroutineType);
 }

@@ -1,28 +1,29 @@
-/* The attributes of instances of asyncio's Python classes, where the helpers keep their state. */
+/* The attributes of instances of asyncio's Python classes, where the C versions keep their state.
+ */
 #pragma once
 
-#include "cpython/state.h"
+#include "cpython/inline_values.h"
+#include "cpython/patched.h"
 
 enum { MAX_FIELDS = 11 };
 
-/* A class, and the attributes of its instances that a helper uses: its fields. */
+/* A class, and all the attributes that asyncio gives its instances: their fields. */
 typedef struct {
-    PyObject **class;
     int count;
     PyObject **names[MAX_FIELDS]; /* fastest in the order in which they are first set */
-    /* Where instances keep them, as of this version of the class and this many shared keys. */
-    unsigned class_version;
-    Py_ssize_t key_count;
-    bool is_mapped;
-    int16_t slots[MAX_FIELDS]; /* -1 for one that no instance has had */
-    uint64_t hiding_slots;     /* of other attributes that hide a method */
+    PyTypeObject *class;
+    bool has_slots;
+    uint8_t slots[MAX_FIELDS];    /* of the fields among an instance's inline values */
+    _Atomic unsigned plain_as_of; /* a version of the class that left them to instances, or 0 */
 } Shape;
 
-int fields_init(void);
+/* Say which class it is for. Only the first call counts. */
+int shape_bind(Shape *shape, PyTypeObject *class);
 
 /* Fill `values` with new references, or NULL for a field that the instance lacks, even on failure.
- * Returns 1, or 0 if an attribute of the instance hides a method, or -1. */
-int fields_read(Shape *shape, PyObject *instance, PyObject **values);
+ * Returns 1; or 0 if the instance overrides what `path` bypasses, or its class has hooks for
+ * attributes; or -1. */
+int fields_read(Shape *shape, PyObject *instance, FastPaths path, PyObject **values);
 
 /* `instance.name` and `instance.name = value`, for any object. */
 PyObject *field_get(Shape *shape, PyObject *instance, int field);

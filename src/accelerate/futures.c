@@ -1,5 +1,15 @@
 #include "accelerate/futures.h"
 
+PyObject *deque_append, *deque_popleft;
+
+int
+futures_init(void)
+{
+    deque_append = PyObject_GetAttrString(state.deque, "append");
+    deque_popleft = deque_append == NULL ? NULL : PyObject_GetAttrString(state.deque, "popleft");
+    return deque_popleft == NULL ? -1 : 0;
+}
+
 int
 future_state_by_methods(PyObject *future)
 {
@@ -7,7 +17,7 @@ future_state_by_methods(PyObject *future)
     if (done <= 0) {
         return done < 0 ? -1 : FUTURE_PENDING;
     }
-    int cancelled = result_is_true(call_method(NAME(cancelled), future));
+    int cancelled = result_is_true(call_method(STR(cancelled), future));
     if (cancelled < 0) {
         return -1;
     }
@@ -15,16 +25,17 @@ future_state_by_methods(PyObject *future)
 }
 
 Outcome
-wait_in_line(Call *call, PyObject *bound_loop, PyObject *line)
+wait_in_line(Attempt *attempt, PyObject *bound_loop, PyObject *line)
 {
+    assert(is_deque(line) && attempt->waiter == NULL);
     /* This binds the object to the running loop, or raises if it belongs to another. */
-    if (unlikely(bound_loop != (PyObject *)call->loop) &&
-        discard_result(call_method(NAME(_get_loop), call->args[0])) < 0) {
+    if (unlikely(bound_loop != (PyObject *)attempt->loop) &&
+        discard_result(call_method(STR(_get_loop), attempt->args[0])) < 0) {
         return FAILED;
     }
-    call->waiter = future_create(call->loop);
-    if (call->waiter == NULL ||
-        discard_result(call_function(borrowed.deque_append, line, call->waiter)) < 0) {
+    attempt->waiter = future_create(attempt->loop);
+    if (attempt->waiter == NULL ||
+        discard_result(call_function(deque_append, line, attempt->waiter)) < 0) {
         return FAILED;
     }
     return WAITING;
@@ -40,17 +51,17 @@ is_first(PyObject *line, PyObject *waiter)
 }
 
 int
-leave_line(Call *call, int field)
+leave_line(Attempt *attempt, int field)
 {
-    PyObject *line = call_load(call, field);
+    PyObject *line = self_get(attempt, field);
     if (line == NULL) {
         return -1;
     }
     int status = -1;
-    if (likely(is_first(line, call->waiter))) {
-        status = discard_result(call_function(borrowed.deque_popleft, line));
+    if (likely(is_first(line, attempt->waiter))) {
+        status = discard_result(call_function(deque_popleft, line));
     } else if (!PyErr_Occurred()) {
-        status = discard_result(call_method(NAME(remove), line, call->waiter));
+        status = discard_result(call_method(STR(remove), line, attempt->waiter));
     }
     Py_DECREF(line);
     return status;

@@ -1,11 +1,33 @@
-/* What the helpers do with futures, tasks and timers: in place for those whose layout is known,
+/* What the C versions do with futures, tasks and timers: in place for those whose layout is known,
  * and through their methods for the rest. Any of these may run Python code. */
 #pragma once
 
-#include "accelerate/running.h"
+#include "accelerate/c_version.h"
 #include "cpython/registry.h"
+#include "cpython/running.h"
 #include "loop/handle.h"
 #include "task/future.h"
+
+/* The unbound methods of collections.deque. */
+extern PyObject *deque_append, *deque_popleft;
+
+int futures_init(void);
+
+/* The running loop, if it is ours and nothing is replaced that `path` or any other C version
+ * bypasses. A new reference, or NULL with no exception. */
+static inline Loop *
+running_plain_loop(FastPaths path)
+{
+    FastPaths bypassed = path | FAST_CALL_AT | FAST_CALL_LATER | FAST_NEW_TIMER | FAST_TIME |
+                         FAST_CREATE_FUTURE | FAST_CREATE_TASK;
+    PyObject *running = running_loop();
+    Loop *loop = as_plain_loop(running);
+    if (unlikely(loop == NULL || loop_gives_way(loop, bypassed))) {
+        Py_XDECREF(running);
+        return NULL;
+    }
+    return loop;
+}
 
 int future_state_by_methods(PyObject *future);
 
@@ -83,11 +105,11 @@ timer_cancel(PyObject *timer)
 static inline bool
 is_deque(PyObject *field)
 {
-    return field != NULL && (PyObject *)Py_TYPE(field) == borrowed.deque;
+    return field != NULL && (PyObject *)Py_TYPE(field) == state.deque;
 }
 
 /* Wait for a new future at the end of a deque. `bound_loop` is the field `_loop` of `args[0]`. */
-Outcome wait_in_line(Call *call, PyObject *bound_loop, PyObject *line);
+Outcome wait_in_line(Attempt *attempt, PyObject *bound_loop, PyObject *line);
 
 /* Remove the waiter from the deque in that field. */
-int leave_line(Call *call, int field);
+int leave_line(Attempt *attempt, int field);

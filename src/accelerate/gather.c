@@ -35,7 +35,7 @@ result_of(PyObject *child)
 {
     int progress = future_state(child);
     if (unlikely(progress == FUTURE_CANCELLED)) {
-        PyObject *message = PyObject_GetAttr(child, NAME(_cancel_message));
+        PyObject *message = PyObject_GetAttr(child, STR(_cancel_message));
         if (message == Py_None) {
             Py_SETREF(message, PyUnicode_FromString(""));
         }
@@ -88,9 +88,9 @@ finish(Gatherer *self, PyObject *finisher)
     }
     PyObject *outer = self->outer;
     int status =
-        results == NULL ? -1 : result_is_true(PyObject_GetAttr(outer, NAME(_cancel_requested)));
+        results == NULL ? -1 : result_is_true(PyObject_GetAttr(outer, STR(_cancel_requested)));
     if (unlikely(status > 0)) {
-        status = fail(self, call_method(NAME(_make_cancelled_error), last));
+        status = fail(self, call_method(STR(_make_cancelled_error), last));
     } else if (status == 0 && likely(has_known_layout(outer))) {
         WITH_OBJECT_LOCKED(outer, status = future_set_result((Future *)outer, results));
     } else if (status == 0) {
@@ -101,7 +101,7 @@ finish(Gatherer *self, PyObject *finisher)
     return status;
 }
 
-/* Whether there is still someone to tell, or -1. */
+/* Whether gather()'s future exists and is still pending, or -1. */
 static inline int
 is_wanted(PyObject *outer)
 {
@@ -126,7 +126,7 @@ note_done(Gatherer *self, PyObject *child)
     }
     if (!self->return_exceptions) {
         PyObject *error = unlikely(progress == FUTURE_CANCELLED)
-                              ? call_method(NAME(_make_cancelled_error), child)
+                              ? call_method(STR(_make_cancelled_error), child)
                               : future_exception(child);
         if (unlikely(error != Py_None)) {
             return fail(self, error);
@@ -147,19 +147,19 @@ Gatherer_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kw
 
 /* Whether the arguments are coroutines, and plain futures of this loop, each given once; or -1. */
 static int
-are_usual(Call *call)
+are_usual(Attempt *attempt)
 {
-    PyObject *seen = call->nargs > FEW_ARGUMENTS ? PySet_New(NULL) : NULL;
-    int usual = (call->nargs > FEW_ARGUMENTS && seen == NULL) ? -1 : 1;
-    for (Py_ssize_t i = 0; usual > 0 && i < call->nargs; i++) {
-        PyObject *each = call->args[i];
-        usual = is_known_coroutine(each) ||
-                (future_is_exact(each) && ((Future *)each)->loop == (PyObject *)call->loop);
+    PyObject *seen = attempt->nargs > FEW_ARGUMENTS ? PySet_New(NULL) : NULL;
+    int usual = (attempt->nargs > FEW_ARGUMENTS && seen == NULL) ? -1 : 1;
+    for (Py_ssize_t i = 0; usual > 0 && i < attempt->nargs; i++) {
+        PyObject *each = attempt->args[i];
+        usual = is_native_or_ours(each) ||
+                (future_is_exact(each) && ((Future *)each)->loop == (PyObject *)attempt->loop);
         if (usual && seen != NULL) {
             usual = PySet_Add(seen, each) < 0 ? -1 : PySet_GET_SIZE(seen) > i;
         }
         for (Py_ssize_t earlier = 0; seen == NULL && earlier < i; earlier++) {
-            usual &= call->args[earlier] != each;
+            usual &= attempt->args[earlier] != each;
         }
     }
     Py_XDECREF(seen);
@@ -169,7 +169,7 @@ are_usual(Call *call)
 static PyObject *
 make_child(Loop *loop, PyObject *argument)
 {
-    if (!is_known_coroutine(argument)) {
+    if (!is_native_or_ours(argument)) {
         return Py_NewRef(argument);
     }
     PyObject *task = task_create(loop, argument);
@@ -181,17 +181,19 @@ make_child(Loop *loop, PyObject *argument)
         }
     } else if (likely(Py_IS_TYPE(task, layout.Task))) {
         WITH_OBJECT_LOCKED(task, ((Task *)task)->log_destroy_pending = 0);
-    } else if (PyObject_SetAttr(task, NAME(_log_destroy_pending), Py_False) < 0) {
+    } else if (PyObject_SetAttr(task, STR(_log_destroy_pending), Py_False) < 0) {
         Py_CLEAR(task);
     }
     return task;
 }
 
-/* Listen to the child, or if it is done already, perhaps put it on a list that is made on need. */
+/* Listen to the child. From 3.12, one that is done already (an eager task) gets no callback: it
+ * goes on the list `*done`, which is made here if need be, to be settled before gather() returns.
+ */
 static int
-watch(Gatherer *self, Call *call, PyObject *child, PyObject **done)
+watch(Gatherer *self, PyObject *child, PyObject **done)
 {
-    int progress = (call->traits & SETTLES_DONE_TASKS) ? future_state(child) : FUTURE_PENDING;
+    int progress = PYTHON_3_12 ? future_state(child) : FUTURE_PENDING;
     if (progress != FUTURE_PENDING) {
         if (progress >= 0 && *done == NULL) {
             *done = PyList_New(0);
@@ -218,26 +220,26 @@ make_outer(Loop *loop, PyObject *children)
         return NULL;
     }
     ((Future *)outer)->loop = Py_NewRef(loop);
-    if (PyObject_SetAttr(outer, NAME(_children), children) < 0 ||
-        PyObject_SetAttr(outer, NAME(_cancel_requested), Py_False) < 0) {
+    if (PyObject_SetAttr(outer, STR(_children), children) < 0 ||
+        PyObject_SetAttr(outer, STR(_cancel_requested), Py_False) < 0) {
         Py_CLEAR(outer);
     }
     return outer;
 }
 
 static int
-gather_children(Gatherer *self, Call *call)
+gather_children(Gatherer *self, Attempt *attempt)
 {
     PyObject *done = NULL, *child;
     int status = 0;
-    for (Py_ssize_t i = 0; status == 0 && i < call->nargs; i++) {
-        child = make_child(call->loop, call->args[i]);
-        bool failed = child == NULL || watch(self, call, child, &done) < 0;
+    for (Py_ssize_t i = 0; status == 0 && i < attempt->nargs; i++) {
+        child = make_child(attempt->loop, attempt->args[i]);
+        bool failed = child == NULL || watch(self, child, &done) < 0;
         status = failed ? -1 : PyList_Append(self->children, child);
         Py_XDECREF(child);
     }
     if (status == 0) {
-        self->outer = make_outer(call->loop, self->children);
+        self->outer = make_outer(attempt->loop, self->children);
         status = self->outer == NULL ? -1 : 0;
     }
     for (Py_ssize_t i = 0; status == 0 && done != NULL && (child = child_at(done, i)) != NULL;
@@ -250,20 +252,18 @@ gather_children(Gatherer *self, Call *call)
 }
 
 static Outcome
-gather_start(Call *call)
+gather_start(Attempt *attempt)
 {
-    PyObject *flag = call->kwnames == NULL ? Py_False : NULL;
-    if (flag == NULL && PyTuple_GET_SIZE(call->kwnames) == 1 &&
-        PyTuple_GET_ITEM(call->kwnames, 0) == NAME(return_exceptions)) {
-        flag = call->args[call->nargs];
+    PyObject *flag = attempt->kwnames == NULL ? Py_False : NULL;
+    if (flag == NULL && PyTuple_GET_SIZE(attempt->kwnames) == 1 &&
+        PyTuple_GET_ITEM(attempt->kwnames, 0) == STR(return_exceptions)) {
+        flag = attempt->args[attempt->nargs];
     }
-    bool is_rebound =
-        PyDict_GetItem(state.tasks_namespace, NAME(_GatheringFuture)) != state.GatheringFuture;
-    int usual = ((flag == Py_True || flag == Py_False) && !is_rebound) ? are_usual(call) : 0;
+    int usual = (flag == Py_True || flag == Py_False) ? are_usual(attempt) : 0;
     if (usual <= 0) {
         return usual < 0 ? FAILED : DECLINED;
     }
-    PyObject *parent = PYTHON_3_14 ? current_task(call->loop) : Py_NewRef(Py_None);
+    PyObject *parent = PYTHON_3_14 ? running_task((PyObject *)attempt->loop) : Py_NewRef(Py_None);
     PyObject *children = parent == NULL ? NULL : PyList_New(0);
     Gatherer *self = children == NULL ? NULL : PyObject_GC_New(Gatherer, GathererType);
     if (self == NULL) {
@@ -275,16 +275,16 @@ gather_start(Call *call)
     self->children = children;
     self->outer = NULL;
     self->parent = parent;
-    self->unfinished = call->nargs;
+    self->unfinished = attempt->nargs;
     self->return_exceptions = flag == Py_True;
     PyObject_GC_Track(self);
-    PyObject *outer = gather_children(self, call) < 0 ? NULL : Py_NewRef(self->outer);
+    PyObject *outer = gather_children(self, attempt) < 0 ? NULL : Py_NewRef(self->outer);
     Py_DECREF(self);
-    return call_return(call, outer);
+    return attempt_return(attempt, outer);
 }
 
-const Helper gather_helpers[] = {
-    {"gather", NULL, 1, PY_SSIZE_T_MAX, .takes_keywords = true, .start = gather_start},
+const CVersion gather_versions[] = {
+    {"gather", FAST_GATHER, NULL, 1, PY_SSIZE_T_MAX, .takes_keywords = true, .start = gather_start},
     {0},
 };
 

@@ -3,12 +3,9 @@
 
 enum { WAITERS, VALUE, LOOP, FIELD_COUNT };
 
-static Shape lock_shape = {
-    &borrowed.Lock, FIELD_COUNT, {&NAME(_waiters), &NAME(_locked), &STR(_loop)}};
-static Shape semaphore_shape = {
-    &borrowed.Semaphore, FIELD_COUNT, {&NAME(_waiters), &NAME(_value), &STR(_loop)}};
-static Shape event_shape = {
-    &borrowed.Event, FIELD_COUNT, {&NAME(_waiters), &NAME(_value), &STR(_loop)}};
+static Shape lock_shape = {FIELD_COUNT, {&STR(_waiters), &STR(_locked), &STR(_loop)}};
+static Shape semaphore_shape = {FIELD_COUNT, {&STR(_waiters), &STR(_value), &STR(_loop)}};
+static Shape event_shape = {FIELD_COUNT, {&STR(_waiters), &STR(_value), &STR(_loop)}};
 
 /* Indexing a deque gets slow far from its ends. */
 enum { LONGEST_SEARCH = 512 };
@@ -37,11 +34,12 @@ state_at(PyObject *line, Py_ssize_t index, PyObject **waiter)
     return *waiter == NULL ? -1 : future_state(*waiter);
 }
 
-/* Wait behind the others. If the first was cancelled, maybe all were: asyncio finds out. */
+/* Wait behind the others. A free lock may be taken at once if all of those were cancelled, so a
+ * line that starts with a cancelled waiter is left for asyncio to go through. */
 static Outcome
-join_line(Call *call, bool is_taken)
+join_line(Attempt *attempt, bool is_taken)
 {
-    PyObject *line = call->fields[WAITERS];
+    PyObject *line = attempt->fields[WAITERS];
     if (!is_deque(line)) {
         return DECLINED;
     }
@@ -53,51 +51,51 @@ join_line(Call *call, bool is_taken)
             return progress < 0 ? FAILED : DECLINED;
         }
     }
-    return wait_in_line(call, call->fields[LOOP], line);
+    return wait_in_line(attempt, attempt->fields[LOOP], line);
 }
 
 static inline Outcome
-return_true_unless(Call *call, bool failed)
+return_true_unless(Attempt *attempt, bool failed)
 {
-    return failed ? FAILED : call_return(call, Py_NewRef(Py_True));
+    return failed ? FAILED : attempt_return(attempt, Py_NewRef(Py_True));
 }
 
 static Outcome
-lock_start(Call *call)
+lock_start(Attempt *attempt)
 {
-    PyObject *locked = call->fields[VALUE];
-    if (locked == Py_False && length_of(call->fields[WAITERS]) == 0) {
-        return return_true_unless(call, call_store(call, VALUE, Py_True) < 0);
+    PyObject *locked = attempt->fields[VALUE];
+    if (locked == Py_False && length_of(attempt->fields[WAITERS]) == 0) {
+        return return_true_unless(attempt, self_set(attempt, VALUE, Py_True) < 0);
     }
-    return (locked == Py_True || locked == Py_False) ? join_line(call, locked == Py_True)
+    return (locked == Py_True || locked == Py_False) ? join_line(attempt, locked == Py_True)
                                                      : DECLINED;
 }
 
 static Outcome
-lock_resume(Call *call, PyObject *error)
+lock_resume(Attempt *attempt, PyObject *error)
 {
-    PyObject *lock = call->args[0];
-    if (leave_line(call, WAITERS) < 0) {
+    PyObject *lock = attempt->args[0];
+    if (leave_line(attempt, WAITERS) < 0) {
         return FAILED;
     }
     if (likely(error == NULL)) {
-        return return_true_unless(call, call_store(call, VALUE, Py_True) < 0);
+        return return_true_unless(attempt, self_set(attempt, VALUE, Py_True) < 0);
     }
-    int locked = is_cancellation(error) ? result_is_true(call_load(call, VALUE)) : 1;
-    return returned_unless(
-        locked < 0 || (!locked && discard_result(call_method(NAME(_wake_up_first), lock)) < 0));
+    int locked = is_cancellation(error) ? result_is_true(self_get(attempt, VALUE)) : 1;
+    return returned_unless(locked < 0 ||
+                           (!locked && discard_result(call_method(STR(_wake_up_first), lock)) < 0));
 }
 
 static Outcome
-lock_give_back(Call *call)
+lock_give_back(Attempt *attempt)
 {
-    Py_ssize_t waiting = length_of(call->fields[WAITERS]);
-    if (call->fields[VALUE] != Py_True || waiting < 0) {
+    Py_ssize_t waiting = length_of(attempt->fields[WAITERS]);
+    if (attempt->fields[VALUE] != Py_True || waiting < 0) {
         return DECLINED;
     }
-    int status = call_store(call, VALUE, Py_False);
+    int status = self_set(attempt, VALUE, Py_False);
     if (status == 0 && waiting > 0) {
-        PyObject *first = PySequence_GetItem(call->fields[WAITERS], 0);
+        PyObject *first = PySequence_GetItem(attempt->fields[WAITERS], 0);
         status = first == NULL ? -1 : future_resolve(first, Py_True);
         Py_XDECREF(first);
     }
@@ -105,23 +103,23 @@ lock_give_back(Call *call)
 }
 
 static Outcome
-semaphore_start(Call *call)
+semaphore_start(Attempt *attempt)
 {
     long permits;
-    if (!read_count(call->fields[VALUE], &permits)) {
+    if (!read_count(attempt->fields[VALUE], &permits)) {
         return DECLINED;
     }
-    if (permits != 0 && length_of(call->fields[WAITERS]) == 0) {
-        return return_true_unless(call, call_store_count(call, VALUE, permits - 1) < 0);
+    if (permits != 0 && length_of(attempt->fields[WAITERS]) == 0) {
+        return return_true_unless(attempt, self_set_count(attempt, VALUE, permits - 1) < 0);
     }
-    return join_line(call, permits == 0);
+    return join_line(attempt, permits == 0);
 }
 
 /* `semaphore._value > 0`, or -1. */
 static int
-has_permits(Call *call)
+has_permits(Attempt *attempt)
 {
-    PyObject *value = call_load(call, VALUE);
+    PyObject *value = self_get(attempt, VALUE);
     if (value == NULL) {
         return -1;
     }
@@ -134,44 +132,44 @@ has_permits(Call *call)
 
 /* `semaphore._value += 1` */
 static COLD int
-refund_permit(Call *call)
+refund_permit(Attempt *attempt)
 {
-    PyObject *value = call_load(call, VALUE);
+    PyObject *value = self_get(attempt, VALUE);
     if (value != NULL) {
         Py_SETREF(value, PyNumber_Add(value, Py_True));
     }
-    int status = value == NULL ? -1 : call_store(call, VALUE, value);
+    int status = value == NULL ? -1 : self_set(attempt, VALUE, value);
     Py_XDECREF(value);
     return status;
 }
 
 static Outcome
-semaphore_resume(Call *call, PyObject *error)
+semaphore_resume(Attempt *attempt, PyObject *error)
 {
-    PyObject *semaphore = call->args[0];
-    bool wakes_all = call->traits & WAKES_ALL_IT_CAN;
-    int progress = leave_line(call, WAITERS) < 0 ? -1 : future_state(call->waiter);
+    PyObject *semaphore = attempt->args[0];
+    const bool wakes_all = PYTHON_3_13; /* A waiter that leaves hands out every free permit. */
+    int progress = leave_line(attempt, WAITERS) < 0 ? -1 : future_state(attempt->waiter);
     bool refunds = is_cancellation(error) &&
                    (wakes_all ? progress == FUTURE_FINISHED : progress != FUTURE_CANCELLED);
-    if (progress < 0 || (refunds && refund_permit(call) < 0)) {
+    if (progress < 0 || (refunds && refund_permit(attempt) < 0)) {
         return FAILED;
     }
-    int wakes = (wakes_all || error == NULL) ? has_permits(call) : refunds;
+    int wakes = (wakes_all || error == NULL) ? has_permits(attempt) : refunds;
     while (wakes > 0) {
-        wakes = result_is_true(call_method(NAME(_wake_up_next), semaphore));
+        wakes = result_is_true(call_method(STR(_wake_up_next), semaphore));
         if (wakes > 0) {
-            wakes = wakes_all ? has_permits(call) : 0;
+            wakes = wakes_all ? has_permits(attempt) : 0;
         }
     }
-    return return_true_unless(call, wakes < 0);
+    return return_true_unless(attempt, wakes < 0);
 }
 
 static Outcome
-semaphore_give_back(Call *call)
+semaphore_give_back(Attempt *attempt)
 {
-    PyObject *line = call->fields[WAITERS];
+    PyObject *line = attempt->fields[WAITERS];
     long permits;
-    if (!read_count(call->fields[VALUE], &permits) || length_of(line) < 0) {
+    if (!read_count(attempt->fields[VALUE], &permits) || length_of(line) < 0) {
         return DECLINED;
     }
     for (Py_ssize_t i = 0; i < length_of(line); i++) {
@@ -187,35 +185,35 @@ semaphore_give_back(Call *call)
             return returned_unless(progress < 0 || status < 0);
         }
     }
-    return returned_unless(call_store_count(call, VALUE, permits + 1) < 0);
+    return returned_unless(self_set_count(attempt, VALUE, permits + 1) < 0);
 }
 
 static Outcome
-event_start(Call *call)
+event_start(Attempt *attempt)
 {
-    if (call->fields[VALUE] == Py_True) {
-        return return_true_unless(call, false);
+    if (attempt->fields[VALUE] == Py_True) {
+        return return_true_unless(attempt, false);
     }
-    return call->fields[VALUE] == Py_False ? join_line(call, true) : DECLINED;
+    return attempt->fields[VALUE] == Py_False ? join_line(attempt, true) : DECLINED;
 }
 
 static Outcome
-event_resume(Call *call, PyObject *error)
+event_resume(Attempt *attempt, PyObject *error)
 {
-    return return_true_unless(call, leave_line(call, WAITERS) < 0);
+    return return_true_unless(attempt, leave_line(attempt, WAITERS) < 0);
 }
 
 static Outcome
-event_set(Call *call)
+event_set(Attempt *attempt)
 {
-    PyObject *line = call->fields[WAITERS];
-    if (call->fields[VALUE] == Py_True) {
+    PyObject *line = attempt->fields[WAITERS];
+    if (attempt->fields[VALUE] == Py_True) {
         return RETURNED;
     }
-    if (call->fields[VALUE] != Py_False || !is_deque(line) || Py_SIZE(line) > LONGEST_SEARCH) {
+    if (attempt->fields[VALUE] != Py_False || !is_deque(line) || Py_SIZE(line) > LONGEST_SEARCH) {
         return DECLINED;
     }
-    int status = call_store(call, VALUE, Py_True);
+    int status = self_set(attempt, VALUE, Py_True);
     for (Py_ssize_t i = 0; status == 0 && i < Py_SIZE(line); i++) {
         PyObject *waiter = PySequence_GetItem(line, i);
         status = waiter == NULL ? -1 : future_resolve(waiter, Py_True);
@@ -224,19 +222,19 @@ event_set(Call *call)
     return returned_unless(status < 0);
 }
 
-const Helper lock_helpers[] = {
-    {"Lock.acquire", &lock_shape, 1, 1, .start = lock_start, .resume = lock_resume},
-    {"Lock.release", &lock_shape, 1, 1, .start = lock_give_back},
-    {"Lock.__aenter__", &lock_shape, 1, 1, .drops_result = true, .start = lock_start,
+const CVersion lock_versions[] = {
+    {"Lock.acquire", FAST_LOCK, &lock_shape, 1, 1, .start = lock_start, .resume = lock_resume},
+    {"Lock.release", FAST_LOCK, &lock_shape, 1, 1, .start = lock_give_back},
+    {"Lock.__aenter__", FAST_LOCK, &lock_shape, 1, 1, .drops_result = true, .start = lock_start,
      .resume = lock_resume},
-    {"Lock.__aexit__", &lock_shape, 4, 4, .start = lock_give_back},
-    {"Semaphore.acquire", &semaphore_shape, 1, 1, .start = semaphore_start,
+    {"Lock.__aexit__", FAST_LOCK, &lock_shape, 4, 4, .start = lock_give_back},
+    {"Semaphore.acquire", FAST_SEMAPHORE, &semaphore_shape, 1, 1, .start = semaphore_start,
      .resume = semaphore_resume},
-    {"Semaphore.release", &semaphore_shape, 1, 1, .start = semaphore_give_back},
-    {"Semaphore.__aenter__", &semaphore_shape, 1, 1, .drops_result = true, .start = semaphore_start,
-     .resume = semaphore_resume},
-    {"Semaphore.__aexit__", &semaphore_shape, 4, 4, .start = semaphore_give_back},
-    {"Event.wait", &event_shape, 1, 1, .start = event_start, .resume = event_resume},
-    {"Event.set", &event_shape, 1, 1, .start = event_set},
+    {"Semaphore.release", FAST_SEMAPHORE, &semaphore_shape, 1, 1, .start = semaphore_give_back},
+    {"Semaphore.__aenter__", FAST_SEMAPHORE, &semaphore_shape, 1, 1, .drops_result = true,
+     .start = semaphore_start, .resume = semaphore_resume},
+    {"Semaphore.__aexit__", FAST_SEMAPHORE, &semaphore_shape, 4, 4, .start = semaphore_give_back},
+    {"Event.wait", FAST_EVENT, &event_shape, 1, 1, .start = event_start, .resume = event_resume},
+    {"Event.set", FAST_EVENT, &event_shape, 1, 1, .start = event_set},
     {0},
 };

@@ -1,13 +1,12 @@
 /* asyncio.Queue, until it is shut down. */
 #include "accelerate/futures.h"
 
-enum { MAXSIZE, GETTERS, PUTTERS, UNFINISHED, FINISHED, ITEMS, SHUT_DOWN, LOOP, FIELD_COUNT };
+enum { MAXSIZE, GETTERS, PUTTERS, UNFINISHED, FINISHED, ITEMS, LOOP, SHUT_DOWN, FIELD_COUNT };
 
 static Shape queue_shape = {
-    &borrowed.Queue,
-    FIELD_COUNT,
-    {&NAME(_maxsize), &NAME(_getters), &NAME(_putters), &NAME(_unfinished_tasks), &NAME(_finished),
-     &NAME(_queue), &NAME(_is_shutdown), &STR(_loop)},
+    PYTHON_3_13 ? FIELD_COUNT : SHUT_DOWN,
+    {&STR(_maxsize), &STR(_getters), &STR(_putters), &STR(_unfinished_tasks), &STR(_finished),
+     &STR(_queue), &STR(_loop), &STR(_is_shutdown)},
 };
 
 static inline bool
@@ -21,7 +20,7 @@ static inline int
 wake_next(PyObject *line)
 {
     while (Py_SIZE(line) > 0) {
-        PyObject *waiter = call_function(borrowed.deque_popleft, line);
+        PyObject *waiter = call_function(deque_popleft, line);
         int progress = waiter == NULL ? -1 : future_state(waiter);
         int status = progress == FUTURE_PENDING ? future_resolve(waiter, Py_None) : 0;
         Py_XDECREF(waiter);
@@ -33,48 +32,49 @@ wake_next(PyObject *line)
 }
 
 static inline Outcome
-put_item(Call *call, bool may_wait)
+put_item(Attempt *attempt, bool may_wait)
 {
-    PyObject **fields = call->fields;
+    PyObject **fields = attempt->fields;
     long maxsize, unfinished;
     if (!is_usual(fields) || !read_count(fields[MAXSIZE], &maxsize) ||
         !read_count(fields[UNFINISHED], &unfinished) || fields[FINISHED] == NULL) {
         return DECLINED;
     }
     if (maxsize > 0 && Py_SIZE(fields[ITEMS]) >= maxsize) {
-        return may_wait ? wait_in_line(call, fields[LOOP], fields[PUTTERS]) : DECLINED;
+        return may_wait ? wait_in_line(attempt, fields[LOOP], fields[PUTTERS]) : DECLINED;
     }
     /* While there is unfinished work, the event is clear already. */
     return returned_unless(
-        discard_result(call_function(borrowed.deque_append, fields[ITEMS], call->args[1])) < 0 ||
-        call_store_count(call, UNFINISHED, unfinished + 1) < 0 ||
-        (unfinished <= 0 && discard_result(call_method(NAME(clear), fields[FINISHED])) < 0) ||
+        discard_result(call_function(deque_append, fields[ITEMS], attempt->args[1])) < 0 ||
+        self_set_count(attempt, UNFINISHED, unfinished + 1) < 0 ||
+        (unfinished <= 0 && discard_result(call_method(STR(clear), fields[FINISHED])) < 0) ||
         wake_next(fields[GETTERS]) < 0);
 }
 
 static inline Outcome
-get_item(Call *call, bool may_wait)
+get_item(Attempt *attempt, bool may_wait)
 {
-    PyObject **fields = call->fields;
+    PyObject **fields = attempt->fields;
     if (!is_usual(fields)) {
         return DECLINED;
     }
     if (Py_SIZE(fields[ITEMS]) == 0) {
-        return may_wait ? wait_in_line(call, fields[LOOP], fields[GETTERS]) : DECLINED;
+        return may_wait ? wait_in_line(attempt, fields[LOOP], fields[GETTERS]) : DECLINED;
     }
-    call->result = call_function(borrowed.deque_popleft, fields[ITEMS]);
-    return returned_unless(call->result == NULL || wake_next(fields[PUTTERS]) < 0);
+    attempt->result = call_function(deque_popleft, fields[ITEMS]);
+    return returned_unless(attempt->result == NULL || wake_next(fields[PUTTERS]) < 0);
 }
 
-/* Leave the line. If its turn had come, and `self.is_stuck()` is false, pass the turn on. */
+/* Leave the line after an error. A waiter that had been woken wakes the next in its place, unless
+ * that would only find the queue empty or full: `is_stuck` names the method that says so. */
 static COLD Outcome
-give_up(Call *call, int line_field, PyObject *is_stuck)
+give_up(Attempt *attempt, int line_field, PyObject *is_stuck)
 {
-    PyObject *queue = call->args[0];
-    if (discard_result(call_method(STR(cancel), call->waiter)) < 0) {
+    PyObject *queue = attempt->args[0];
+    if (discard_result(call_method(STR(cancel), attempt->waiter)) < 0) {
         return FAILED;
     }
-    if (leave_line(call, line_field) < 0) {
+    if (leave_line(attempt, line_field) < 0) {
         if (!PyErr_ExceptionMatches(PyExc_ValueError)) {
             return FAILED;
         }
@@ -82,57 +82,57 @@ give_up(Call *call, int line_field, PyObject *is_stuck)
     }
     int stays = result_is_true(call_method(is_stuck, queue));
     if (stays == 0) {
-        stays = result_is_true(call_method(NAME(cancelled), call->waiter));
+        stays = result_is_true(call_method(STR(cancelled), attempt->waiter));
     }
     if (stays != 0) {
         return returned_unless(stays < 0);
     }
-    PyObject *line = call_load(call, line_field);
-    int status = line == NULL ? -1 : discard_result(call_method(NAME(_wakeup_next), queue, line));
+    PyObject *line = self_get(attempt, line_field);
+    int status = line == NULL ? -1 : discard_result(call_method(STR(_wakeup_next), queue, line));
     Py_XDECREF(line);
     return returned_unless(status < 0);
 }
 
 static Outcome
-put_start(Call *call)
+put_start(Attempt *attempt)
 {
-    return put_item(call, true);
+    return put_item(attempt, true);
 }
 
 static Outcome
-put_resume(Call *call, PyObject *error)
+put_resume(Attempt *attempt, PyObject *error)
 {
-    return likely(error == NULL) ? RESTARTED : give_up(call, PUTTERS, NAME(full));
+    return likely(error == NULL) ? RESTARTED : give_up(attempt, PUTTERS, STR(full));
 }
 
 static Outcome
-put_nowait(Call *call)
+put_nowait(Attempt *attempt)
 {
-    return put_item(call, false);
+    return put_item(attempt, false);
 }
 
 static Outcome
-get_start(Call *call)
+get_start(Attempt *attempt)
 {
-    return get_item(call, true);
+    return get_item(attempt, true);
 }
 
 static Outcome
-get_resume(Call *call, PyObject *error)
+get_resume(Attempt *attempt, PyObject *error)
 {
-    return likely(error == NULL) ? RESTARTED : give_up(call, GETTERS, NAME(empty));
+    return likely(error == NULL) ? RESTARTED : give_up(attempt, GETTERS, STR(empty));
 }
 
 static Outcome
-get_nowait(Call *call)
+get_nowait(Attempt *attempt)
 {
-    return get_item(call, false);
+    return get_item(attempt, false);
 }
 
-const Helper queue_helpers[] = {
-    {"Queue.put", &queue_shape, 2, 2, .start = put_start, .resume = put_resume},
-    {"Queue.put_nowait", &queue_shape, 2, 2, .start = put_nowait},
-    {"Queue.get", &queue_shape, 1, 1, .start = get_start, .resume = get_resume},
-    {"Queue.get_nowait", &queue_shape, 1, 1, .start = get_nowait},
+const CVersion queue_versions[] = {
+    {"Queue.put", FAST_QUEUE, &queue_shape, 2, 2, .start = put_start, .resume = put_resume},
+    {"Queue.put_nowait", FAST_QUEUE, &queue_shape, 2, 2, .start = put_nowait},
+    {"Queue.get", FAST_QUEUE, &queue_shape, 1, 1, .start = get_start, .resume = get_resume},
+    {"Queue.get_nowait", FAST_QUEUE, &queue_shape, 1, 1, .start = get_nowait},
     {0},
 };

@@ -2,83 +2,47 @@
 
 #include "accelerate/coroutine.h"
 #include "accelerate/futures.h"
+#include "cpython/coroutine_layout.h"
 
 static PyTypeObject *ShortcutType;
 
-static bool
-is_still_bound(const Assumption *assumption)
-{
-    PyObject *found = PyType_Check(assumption->owner)
-                          ? class_attribute((PyTypeObject *)assumption->owner, assumption->name)
-                          : PyDict_GetItem(assumption->owner, assumption->name);
-    return found == assumption->function || (found != NULL && Py_IS_TYPE(found, ShortcutType) &&
-                                             ((Shortcut *)found)->original == assumption->function);
-}
-
-/* The first may be bound to anything: whatever has called the shortcut means to run it. */
-static __attribute__((noinline)) bool
-are_still_bound(Shortcut *self)
-{
-    unsigned version = self->class == NULL ? 0 : self->class->tp_version_tag;
-    for (Py_ssize_t i = 1; i < Py_SIZE(self); i++) {
-        if (!is_still_bound(&self->assumptions[i])) {
-            return false;
-        }
-    }
-    self->class_version = version;
-    return true;
-}
-
-static inline bool
-assumptions_hold(Shortcut *self)
-{
-    uintptr_t changes = 0;
-    for (const Assumption *each = self->assumptions; each < self->assumptions + Py_SIZE(self);
-         each++) {
-        changes |=
-            (uintptr_t)((PyFunctionObject *)each->function)->func_code ^ (uintptr_t)each->code;
-    }
-    bool is_same_class = Py_SIZE(self) == 1 || (self->class_version != 0 &&
-                                                self->class_version == self->class->tp_version_tag);
-    return changes == 0 && (is_same_class || are_still_bound(self));
-}
-
 static inline Outcome
-start_method(const Helper *helper, Call *call)
+start_method(const CVersion *version, Attempt *attempt)
 {
-    int usual = fields_read(helper->shape, call->args[0], call->fields);
+    int usual = fields_read(version->shape, attempt->args[0], version->path, attempt->fields);
     Outcome outcome = usual < 0 ? FAILED : DECLINED;
     if (likely(usual > 0)) {
-        outcome = helper->start(call);
+        outcome = version->start(attempt);
     }
-    for (int i = helper->shape->count; i-- > 0;) {
-        Py_XDECREF(call->fields[i]);
+    for (int i = version->shape->count; i-- > 0;) {
+        Py_XDECREF(attempt->fields[i]);
     }
     return outcome;
 }
 
 static inline bool
-fits_arguments(const Helper *helper, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+fits_arguments(const CVersion *version, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    return nargs >= helper->min_args && nargs <= helper->max_args &&
-           (kwnames == NULL || helper->takes_keywords) &&
-           (helper->shape == NULL || (PyObject *)Py_TYPE(args[0]) == *helper->shape->class);
+    return nargs >= version->min_args && nargs <= version->max_args &&
+           (kwnames == NULL || version->takes_keywords) &&
+           (version->shape == NULL || Py_IS_TYPE(args[0], version->shape->class));
 }
 
 Outcome
-shortcut_start(Shortcut *self, Call *call)
+shortcut_start(Shortcut *self, Attempt *attempt)
 {
-    const Helper *helper = self->helper;
-    bool fits = fits_arguments(helper, call->args, call->nargs, call->kwnames);
-    call->loop = fits ? running_plain_loop() : NULL;
-    if (call->loop == NULL) {
+    const CVersion *version = self->version;
+    bool fits = fits_arguments(version, attempt->args, attempt->nargs, attempt->kwnames);
+    attempt->loop = fits ? running_plain_loop(version->path) : NULL;
+    if (attempt->loop == NULL) {
         return DECLINED;
     }
-    Outcome outcome = DECLINED;
-    if (likely(assumptions_hold(self))) {
-        outcome = helper->shape == NULL ? helper->start(call) : start_method(helper, call);
-    }
-    Py_DECREF(call->loop);
+    Outcome outcome =
+        version->shape == NULL ? version->start(attempt) : start_method(version, attempt);
+    assert((outcome == FAILED) == (PyErr_Occurred() != NULL));
+    assert(outcome != DECLINED || (attempt->result == NULL && attempt->waiter == NULL));
+    assert(outcome != WAITING || version->resume != NULL);
+    Py_DECREF(attempt->loop);
     return outcome;
 }
 
@@ -86,14 +50,14 @@ static PyObject *
 call_plain_function(PyObject *callable, PyObject *const *args, size_t nargsf, PyObject *kwnames)
 {
     Shortcut *self = (Shortcut *)callable;
-    Call call;
-    call_init(&call, self, args, PyVectorcall_NARGS(nargsf));
-    call.kwnames = kwnames;
-    Outcome outcome = shortcut_start(self, &call);
+    Attempt attempt;
+    attempt_init(&attempt, self, args, PyVectorcall_NARGS(nargsf));
+    attempt.kwnames = kwnames;
+    Outcome outcome = shortcut_start(self, &attempt);
     if (likely(outcome == RETURNED)) {
-        return call.result != NULL ? call.result : Py_NewRef(Py_None);
+        return attempt.result != NULL ? attempt.result : Py_NewRef(Py_None);
     }
-    Py_XDECREF(call.result);
+    Py_XDECREF(attempt.result);
     return outcome == FAILED ? NULL : PyObject_Vectorcall(self->original, args, nargsf, kwnames);
 }
 
@@ -101,13 +65,10 @@ static PyObject *
 call_coroutine_function(PyObject *callable, PyObject *const *args, size_t nargsf, PyObject *kwnames)
 {
     Shortcut *self = (Shortcut *)callable;
-    const Helper *helper = self->helper;
+    const CVersion *version = self->version;
     Py_ssize_t nargs = PyVectorcall_NARGS(nargsf);
-    const Assumption *own = &self->assumptions[0];
-    bool is_promising = fits_arguments(helper, args, nargs, kwnames) &&
-                        ((PyFunctionObject *)self->original)->func_code == own->code &&
-                        (helper->looks_promising == NULL || helper->looks_promising(args));
-    Loop *loop = is_promising ? running_plain_loop() : NULL;
+    bool fits = fits_arguments(version, args, nargs, kwnames);
+    Loop *loop = fits ? running_plain_loop(version->path) : NULL;
     if (loop != NULL) {
         Py_DECREF(loop);
         return coroutine_new(self, args, nargs);
@@ -143,27 +104,21 @@ Shortcut_setattro(Shortcut *self, PyObject *name, PyObject *value)
 static PyObject *
 Shortcut_repr(Shortcut *self)
 {
-    return PyUnicode_FromFormat("<accelerated function %s>", self->helper->name);
+    return PyUnicode_FromFormat("<accelerated function %s>", self->version->name);
 }
 
 /* Pickled and copied by name, as a function is. */
 static PyObject *
 Shortcut_reduce(PyObject *self, PyObject *unused)
 {
-    return PyUnicode_FromString(((Shortcut *)self)->helper->name);
+    return PyUnicode_FromString(((Shortcut *)self)->version->name);
 }
 
 static void
 Shortcut_dealloc(Shortcut *self)
 {
     clear_weak_references((PyObject *)self);
-    for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
-        Assumption *each = &self->assumptions[i];
-        Py_XDECREF(each->owner);
-        Py_XDECREF(each->name);
-        Py_XDECREF(each->function);
-        Py_XDECREF(each->code);
-    }
+    Py_DECREF(self->original);
     ShortcutType->tp_free(self);
     Py_DECREF(ShortcutType);
 }
@@ -191,7 +146,6 @@ init_type(void)
     PyType_Spec spec = {
         .name = "aioev._core.Shortcut",
         .basicsize = sizeof(Shortcut),
-        .itemsize = sizeof(Assumption),
         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_HAVE_VECTORCALL |
                  Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_DISALLOW_INSTANTIATION,
         .slots = slots,
@@ -200,97 +154,76 @@ init_type(void)
     return ShortcutType == NULL ? -1 : 0;
 }
 
-static const Helper *
-find_helper(const char *name)
+static const CVersion *
+find_version(const char *name)
 {
-    static const Helper *const tables[] = {sleep_helpers,   gather_helpers, task_group_helpers,
-                                           timeout_helpers, queue_helpers,  lock_helpers,
-                                           stream_helpers};
+    static const CVersion *const tables[] = {sleep_versions,   gather_versions, task_group_versions,
+                                             timeout_versions, queue_versions,  lock_versions};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
-        for (const Helper *helper = tables[i]; helper->name != NULL; helper++) {
-            if (strcmp(helper->name, name) == 0) {
-                return helper;
+        for (const CVersion *version = tables[i]; version->name != NULL; version++) {
+            if (strcmp(version->name, name) == 0) {
+                return version;
             }
         }
     }
-    PyErr_Format(PyExc_LookupError, "there is no C version of %s", name);
     return NULL;
 }
 
-static int
-read_assumption(PyObject *triple, Assumption *assumption)
+static inline bool
+is_async(PyObject *function)
 {
-    PyObject *owner, *name, *function;
-    if (!PyTuple_Check(triple)) {
-        PyErr_Format(PyExc_TypeError, "%R is not a tuple", triple);
-        return -1;
-    }
-    if (!PyArg_ParseTuple(triple, "OUO!", &owner, &name, &PyFunction_Type, &function)) {
-        return -1;
-    }
-    if (!PyType_Check(owner) && !PyDict_Check(owner)) {
-        PyErr_Format(PyExc_TypeError, "%R is neither a class nor a namespace", owner);
-        return -1;
-    }
-    *assumption = (Assumption){Py_NewRef(owner), Py_NewRef(name), Py_NewRef(function),
-                               Py_NewRef(PyFunction_GET_CODE(function))};
-    return 0;
+    return ((PyCodeObject *)PyFunction_GET_CODE(function))->co_flags & CO_COROUTINE;
 }
 
-static PyTypeObject *
-find_common_class(Shortcut *self)
+static bool
+can_stand_in(const CVersion *version, PyObject *owner, PyObject *original)
 {
-    PyObject *owner = self->assumptions[Py_SIZE(self) - 1].owner;
-    for (Py_ssize_t i = 1; i < Py_SIZE(self); i++) {
-        if (self->assumptions[i].owner != owner) {
-            return NULL;
-        }
+    if (!PyFunction_Check(original) || (version->shape != NULL && !PyType_Check(owner))) {
+        return false;
     }
-    return PyType_Check(owner) ? (PyTypeObject *)owner : NULL;
+    return is_async(original) ? version->max_args <= MAX_ARGUMENTS : version->resume == NULL;
 }
 
+/* None if there is no C version. The caller holds a lock. */
 static PyObject *
 make_shortcut(PyObject *module, PyObject *args)
 {
     const char *name;
-    PyObject *assumptions;
-    unsigned traits;
-    if (!PyArg_ParseTuple(args, "sO!I", &name, &PyTuple_Type, &assumptions, &traits)) {
+    PyObject *owner, *original;
+    if (!PyArg_ParseTuple(args, "sOO", &name, &owner, &original)) {
         return NULL;
     }
-    /* Not at import, which programs that never accelerate would pay for. The caller has a lock. */
-    if (ShortcutType == NULL &&
-        (borrowed_init() < 0 || fields_init() < 0 || coroutine_init_type() < 0 ||
-         gather_init_type() < 0 || init_type() < 0)) {
+    const CVersion *version = find_version(name);
+    if (version == NULL) {
+        return Py_NewRef(Py_None);
+    }
+    if (!can_stand_in(version, owner, original)) {
+        return PyErr_Format(PyExc_TypeError, "%R of %R is not asyncio's %s", original, owner, name);
+    }
+    /* Not at import, which programs that never accelerate would pay for. */
+    if (ShortcutType == NULL && (futures_init() < 0 || coroutine_init_type() < 0 ||
+                                 gather_init_type() < 0 || init_type() < 0)) {
         return NULL;
     }
-    const Helper *helper = find_helper(name);
-    Py_ssize_t count = PyTuple_GET_SIZE(assumptions);
-    Shortcut *self = helper == NULL ? NULL : (Shortcut *)PyType_GenericAlloc(ShortcutType, count);
-    for (Py_ssize_t i = 0; self != NULL && i < count; i++) {
-        if (read_assumption(PyTuple_GET_ITEM(assumptions, i), &self->assumptions[i]) < 0) {
-            Py_CLEAR(self);
-        }
-    }
-    if (self == NULL) {
+    if ((version->shape != NULL && shape_bind(version->shape, (PyTypeObject *)owner) < 0) ||
+        (version->study != NULL && version->study(original) < 0)) {
         return NULL;
     }
-    PyCodeObject *code = count == 0 ? NULL : (PyCodeObject *)self->assumptions[0].code;
-    bool is_async = code != NULL && (code->co_flags & CO_COROUTINE);
-    if (code == NULL || (is_async ? helper->max_args > MAX_ARGUMENTS : helper->resume != NULL)) {
-        Py_DECREF(self);
-        return PyErr_Format(PyExc_TypeError, "the first assumption must be asyncio's %s", name);
+    Shortcut *self = (Shortcut *)PyType_GenericAlloc(ShortcutType, 0);
+    if (self != NULL) {
+        self->vectorcall = is_async(original) ? call_coroutine_function : call_plain_function;
+        self->version = version;
+        self->original = Py_NewRef(original);
     }
-    self->vectorcall = is_async ? call_coroutine_function : call_plain_function;
-    self->helper = helper;
-    self->original = self->assumptions[0].function;
-    self->traits = traits;
-    self->class = find_common_class(self);
     return (PyObject *)self;
 }
 
 PyMethodDef shortcut_functions[] = {
     {"make_shortcut", make_shortcut, METH_VARARGS,
-     "make_shortcut($module, name, assumptions, traits, /)\n--\n\n"},
+     "make_shortcut($module, name, owner, original, /)\n--\n\n"},
+    {"check_coroutine_layout", check_coroutine_layout, METH_VARARGS,
+     "check_coroutine_layout($module, unstarted, closed, /)\n--\n\n"},
+    {"check_inline_values", check_inline_values, METH_O,
+     "check_inline_values($module, cls, /)\n--\n\n"},
     {0},
 };

@@ -1,41 +1,27 @@
 /* Shortcut: what accelerate() puts in the place of one of asyncio's functions. */
 #pragma once
 
-#include "accelerate/helper.h"
-
-/* A function that asyncio's function would look up and the C version does not. */
-typedef struct {
-    PyObject *owner; /* a class, or a module's namespace */
-    PyObject *name;
-    PyObject *function;
-    PyObject *code; /* Some tracers replace it in place. */
-} Assumption;
+#include "accelerate/c_version.h"
 
 typedef struct {
-    PyObject_VAR_HEAD
+    PyObject_HEAD
     vectorcallfunc vectorcall;
-    const Helper *helper;
-    PyObject *original; /* the function of the first assumption */
+    const CVersion *version;
+    PyObject *original; /* asyncio's function */
     PyObject *weak_references;
-    unsigned traits;
-    PyTypeObject *class;    /* if it owns all the other assumptions */
-    unsigned class_version; /* at which they last held, or 0 */
-    Assumption assumptions[];
 } Shortcut;
 
 /* Functions of the module. */
 extern PyMethodDef shortcut_functions[];
 
-/* Run the helper's start(), if everything that it assumes holds. */
-Outcome shortcut_start(Shortcut *self, Call *call);
+/* Run the C version's start(), unless something that it bypasses has been replaced. */
+Outcome shortcut_start(Shortcut *self, Attempt *attempt);
 
 static inline void
-call_init(Call *call, Shortcut *shortcut, PyObject *const *args, Py_ssize_t nargs)
+attempt_init(Attempt *attempt, Shortcut *shortcut, PyObject *const *args, Py_ssize_t nargs)
 {
-    call->args = args;
-    call->nargs = nargs;
-    call->original = shortcut->original;
-    call->shape = shortcut->helper->shape;
-    call->traits = shortcut->traits;
-    call->kwnames = call->result = call->waiter = call->timer = NULL;
+    attempt->args = args;
+    attempt->nargs = nargs;
+    attempt->shape = shortcut->version->shape;
+    attempt->kwnames = attempt->result = attempt->waiter = attempt->timer = NULL;
 }

@@ -3,41 +3,41 @@
 #include "loop/schedule.h"
 
 static inline PyObject *
-promised_result(Call *call)
+promised_result(Attempt *attempt)
 {
-    return call->nargs > 1 ? call->args[1] : Py_None;
+    return attempt->nargs > 1 ? attempt->args[1] : Py_None;
 }
 
 static Outcome
-sleep_start(Call *call)
+sleep_start(Attempt *attempt)
 {
     double delay;
-    if (!read_seconds(call->args[0], &delay)) {
+    if (!read_seconds(attempt->args[0], &delay)) {
         return DECLINED;
     }
     if (delay <= 0) {
         return WAITING;
     }
-    call->waiter = future_create(call->loop);
-    if (call->waiter == NULL) {
+    attempt->waiter = future_create(attempt->loop);
+    if (attempt->waiter == NULL) {
         return FAILED;
     }
-    PyObject *args[] = {call->waiter, promised_result(call)};
-    call->timer =
-        schedule_later(call->loop, call->args[0], state.set_result_unless_cancelled, args, 2, NULL);
-    return call->timer == NULL ? FAILED : WAITING;
+    PyObject *args[] = {attempt->waiter, promised_result(attempt)};
+    attempt->timer = schedule_later(attempt->loop, attempt->args[0],
+                                    state.set_result_unless_cancelled, args, 2, NULL);
+    return attempt->timer == NULL ? FAILED : WAITING;
 }
 
 static Outcome
-sleep_resume(Call *call, PyObject *error)
+sleep_resume(Attempt *attempt, PyObject *error)
 {
-    if (call->timer == NULL) {
-        return call_return(call, Py_NewRef(promised_result(call)));
+    if (attempt->timer == NULL) {
+        return attempt_return(attempt, Py_NewRef(promised_result(attempt)));
     }
-    return returned_unless(timer_cancel(call->timer) < 0);
+    return returned_unless(timer_cancel(attempt->timer) < 0);
 }
 
-const Helper sleep_helpers[] = {
-    {"sleep", NULL, 1, 2, .start = sleep_start, .resume = sleep_resume},
+const CVersion sleep_versions[] = {
+    {"sleep", FAST_SLEEP, NULL, 1, 2, .start = sleep_start, .resume = sleep_resume},
     {0},
 };

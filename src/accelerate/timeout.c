@@ -5,25 +5,39 @@
 enum { PROGRESS, TIMER, TASK, WHEN, CANCELLING, FIELD_COUNT };
 
 static Shape timeout_shape = {
-    &borrowed.Timeout,
     FIELD_COUNT,
-    {&NAME(_state), &NAME(_timeout_handler), &NAME(_task), &NAME(_when), &NAME(_cancelling)},
+    {&STR(_state), &STR(_timeout_handler), &STR(_task), &STR(_when), &STR(_cancelling)},
 };
 
-static Outcome
-make_timeout(Call *call)
+static PyObject *created, *entered, *exited; /* members of asyncio.timeouts._State */
+static bool counts_cancellations;            /* Early releases of 3.11 have no `_cancelling`. */
+
+static int
+study_enter(PyObject *original)
 {
-    PyTypeObject *class = (PyTypeObject *)borrowed.Timeout;
+    PyObject *states = PyObject_GetItem(PyFunction_GET_GLOBALS(original), STR(_State));
+    exited = states == NULL ? NULL : PyObject_GetAttrString(states, "EXITED");
+    entered = exited == NULL ? NULL : PyObject_GetAttrString(states, "ENTERED");
+    created = entered == NULL ? NULL : PyObject_GetAttrString(states, "CREATED");
+    Py_XDECREF(states);
+    int counts = created == NULL ? -1 : function_mentions(original, STR(_cancelling));
+    counts_cancellations = counts > 0;
+    return status_of(counts);
+}
+
+static Outcome
+make_timeout(Attempt *attempt)
+{
+    PyTypeObject *class = timeout_shape.class;
     double delay, now;
-    if (!read_seconds(call->args[0], &delay) || !PyType_Check(class) ||
-        PyDict_GetItemWithError(borrowed.timeouts_namespace, NAME(Timeout)) != borrowed.Timeout ||
+    if (!read_seconds(attempt->args[0], &delay) || class == NULL || created == NULL ||
         class->tp_new != PyBaseObject_Type.tp_new) {
-        return PyErr_Occurred() ? FAILED : DECLINED;
+        return DECLINED;
     }
-    PyObject *nothing = loop_time(call->loop, &now) < 0 ? NULL : PyTuple_New(0);
-    PyObject *self = call->result = nothing == NULL ? NULL : class->tp_new(class, nothing, NULL);
+    PyObject *nothing = loop_time(attempt->loop, &now) < 0 ? NULL : PyTuple_New(0);
+    PyObject *self = attempt->result = nothing == NULL ? NULL : class->tp_new(class, nothing, NULL);
     PyObject *when = self == NULL ? NULL : PyFloat_FromDouble(now + delay);
-    PyObject *values[] = {borrowed.timeout_created, Py_None, Py_None, when};
+    PyObject *values[] = {created, Py_None, Py_None, when};
     bool failed = when == NULL;
     for (int field = PROGRESS; !failed && field <= WHEN; field++) {
         failed = field_set(&timeout_shape, self, field, values[field]) < 0;
@@ -34,73 +48,73 @@ make_timeout(Call *call)
 }
 
 static int
-record_task(Call *call, PyObject *task)
+record_task(Attempt *attempt, PyObject *task)
 {
-    if (call_store(call, PROGRESS, borrowed.timeout_entered) < 0 ||
-        call_store(call, TASK, task) < 0) {
+    if (self_set(attempt, PROGRESS, entered) < 0 || self_set(attempt, TASK, task) < 0) {
         return -1;
     }
-    if (!(call->traits & COUNTS_CANCELLATIONS)) {
+    if (!counts_cancellations) {
         return 0;
     }
     PyObject *count = likely(Py_IS_TYPE(task, layout.Task))
                           ? PyLong_FromLong(((Task *)task)->cancel_requests)
-                          : call_method(NAME(cancelling), task);
-    int status = count == NULL ? -1 : call_store(call, CANCELLING, count);
+                          : call_method(STR(cancelling), task);
+    int status = count == NULL ? -1 : self_set(attempt, CANCELLING, count);
     Py_XDECREF(count);
     return status;
 }
 
 static int
-set_timer(Call *call, double when)
+set_timer(Attempt *attempt, double when)
 {
-    PyObject *callback = call_bind(call, STR(_on_timeout));
+    PyObject *callback = PyObject_GetAttr(attempt->args[0], STR(_on_timeout));
     PyObject *timer =
-        callback == NULL ? NULL : schedule_at(call->loop, when, callback, NULL, 0, NULL);
-    int status = timer == NULL ? -1 : call_store(call, TIMER, timer);
+        callback == NULL ? NULL : schedule_at(attempt->loop, when, callback, NULL, 0, NULL);
+    int status = timer == NULL ? -1 : self_set(attempt, TIMER, timer);
     Py_XDECREF(timer);
     Py_XDECREF(callback);
     return status;
 }
 
 static Outcome
-enter(Call *call)
+enter(Attempt *attempt)
 {
-    PyObject **fields = call->fields;
+    PyObject **fields = attempt->fields;
     bool has_deadline = fields[WHEN] != Py_None;
     double when = INFINITY, now = 0;
-    if (has_deadline && loop_time(call->loop, &now) < 0) {
+    if (has_deadline && loop_time(attempt->loop, &now) < 0) {
         return FAILED;
     }
-    if (fields[PROGRESS] != borrowed.timeout_created || fields[TIMER] != Py_None ||
+    if (fields[PROGRESS] != created || fields[TIMER] != Py_None ||
         (has_deadline && !read_seconds(fields[WHEN], &when)) || when <= now) {
         return DECLINED;
     }
-    PyObject *task = current_task(call->loop);
+    PyObject *task = running_task((PyObject *)attempt->loop);
     if (task == NULL || task == Py_None) {
         return discard_result(task) < 0 ? FAILED : DECLINED;
     }
-    bool failed = record_task(call, task) < 0 || (has_deadline && set_timer(call, when) < 0);
+    bool failed = record_task(attempt, task) < 0 || (has_deadline && set_timer(attempt, when) < 0);
     Py_DECREF(task);
-    return failed ? FAILED : call_return(call, Py_NewRef(call->args[0]));
+    return failed ? FAILED : attempt_return(attempt, Py_NewRef(attempt->args[0]));
 }
 
 static Outcome
-leave(Call *call)
+leave(Attempt *attempt)
 {
-    PyObject *timer = call->fields[TIMER];
-    if (call->fields[PROGRESS] != borrowed.timeout_entered || timer == NULL) {
+    PyObject *timer = attempt->fields[TIMER];
+    if (entered == NULL || attempt->fields[PROGRESS] != entered || timer == NULL) {
         return DECLINED;
     }
-    if (timer != Py_None && (timer_cancel(timer) < 0 || call_store(call, TIMER, Py_None) < 0)) {
+    if (timer != Py_None && (timer_cancel(timer) < 0 || self_set(attempt, TIMER, Py_None) < 0)) {
         return FAILED;
     }
-    return returned_unless(call_store(call, PROGRESS, borrowed.timeout_exited) < 0);
+    return returned_unless(self_set(attempt, PROGRESS, exited) < 0);
 }
 
-const Helper timeout_helpers[] = {
-    {"timeout", NULL, 1, 1, .start = make_timeout},
-    {"Timeout.__aenter__", &timeout_shape, 1, 1, .start = enter},
-    {"Timeout.__aexit__", &timeout_shape, 4, 4, .start = leave},
+const CVersion timeout_versions[] = {
+    {"timeout", FAST_TIMEOUT, NULL, 1, 1, .start = make_timeout},
+    {"Timeout.__aenter__", FAST_TIMEOUT, &timeout_shape, 1, 1, .start = enter,
+     .study = study_enter},
+    {"Timeout.__aexit__", FAST_TIMEOUT, &timeout_shape, 4, 4, .start = leave},
     {0},
 };

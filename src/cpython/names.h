@@ -1,6 +1,7 @@
 /* Every name that the extension takes from Python, asyncio's private ones included. */
 #pragma once
 
+#include "cpython/names_accelerate.h"
 #include "cpython/names_streams.h"
 #include "cpython/names_tls.h"
 
@@ -16,6 +17,9 @@
     X(StockTask, "_asyncio", "Task")                                                               \
     X(StockTimerHandle, "asyncio", "TimerHandle")                                                  \
     X(asyncio_c, "_asyncio", NULL)                                                                 \
+    X(current_task, "asyncio", "current_task")                                                     \
+    X(deque, "_collections", "deque")                                                              \
+    X(get_running_loop, "_asyncio", "_get_running_loop")                                           \
     X(extract_stack, "asyncio.format_helpers", "extract_stack")                                    \
     X(tasks_namespace, "asyncio.tasks", "__dict__")                                                \
     X(set_result_unless_cancelled, "asyncio.futures", "_set_result_unless_cancelled")              \
@@ -33,7 +37,6 @@
     X(add_awaited_by, "_asyncio", "future_add_to_awaited_by")                                      \
     X(discard_awaited_by, "_asyncio", "future_discard_from_awaited_by")                            \
     X(enter_task, "_asyncio", "_enter_task")                                                       \
-    X(get_running_loop, "_asyncio", "_get_running_loop")                                           \
     X(leave_task, "_asyncio", "_leave_task")                                                       \
     X(set_running_loop, "_asyncio", "_set_running_loop")                                           \
     X(swap_current_task, "_asyncio", "_swap_current_task")                                         \
@@ -57,6 +60,7 @@
 /* X(name): interned, for attributes, methods, keywords and keys. */
 // clang-format off
 #define INTERNED_NAMES(X)                                                                          \
+    ACCELERATE_NAMES(X)                                                                            \
     /* loops and handles */                                                                        \
     X(_check_callback) X(_check_running) X(_check_thread) X(_ensure_fd_no_transport) X(_report_callback_error)       \
     X(_report_slow_callback) X(_run) X(_run_once) X(_task_factory) X(_cancelled) X(_transports) X(call_at)          \

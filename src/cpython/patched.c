@@ -4,73 +4,133 @@
 
 typedef struct {
     FastPaths path;
-    PyObject *owner; /* a class or a module */
-    PyObject *name;
-    PyObject *original;     /* None if it was replaced before the import */
-    PyObject *code;         /* of a Python function, which some tracers swap; otherwise NULL */
-    _Atomic unsigned as_of; /* a version of the class that held the original, or 0 */
+    PyTypeObject *class; /* that has the name, or NULL for a module's name */
+    PyObject *namespace; /* of that module */
+    PyObject *name;      /* interned; NULL ends a list */
+    PyObject *original;  /* a marker that matches nothing, if it was replaced before we came */
+    PyObject *stand_in;  /* what accelerate() puts in its place, which counts as the original */
+    PyObject *code;      /* of a Python function, which some tracers swap; otherwise NULL */
+    _Atomic uint64_t in_place_as_of; /* a version of the class or namespace, or 0 */
 } Original;
 
-enum { MOST_ORIGINALS = 96 };
-
-/* In the order of the paths, and never freed. */
-static Original originals[MOST_ORIGINALS];
-static Original *first_of_path[FAST_PATH_COUNT + 1];
+/* A list for each path that is watched. None is ever freed. */
+static Original *_Atomic originals[FAST_PATH_COUNT];
 static PyObject *path_names[FAST_PATH_COUNT];
 
-_Atomic FastPaths patched_suspects = ~0U;
+static_assert(FAST_PATH_COUNT < 64, "each path needs a bit of FastPaths");
+#define ALL_PATHS ((1ULL << FAST_PATH_COUNT) - 1)
 
-#define FOR_EACH_ORIGINAL(each)                                                                    \
-    for (Original *each = originals; (each) < first_of_path[FAST_PATH_COUNT]; (each)++)
+enum { FIRST_ACCELERATED_INDEX = FAST_INDEX_SLEEP };
+
+static _Atomic FastPaths watched_paths;
+_Atomic FastPaths patched_suspects = ALL_PATHS;
+
+#define FOR_EACH_ORIGINAL(each, paths)                                                             \
+    for (FastPaths left = watched_paths & (paths); left != 0; left &= left - 1)                    \
+        for (Original *each = originals[__builtin_ctzll(left)]; (each)->name != NULL; (each)++)
+
+static inline bool
+has_name(const Original *self, PyObject *name)
+{
+    return name == self->name || !PyUnicode_CheckExact(name) ||
+           (!PyUnicode_CHECK_INTERNED(name) && PyUnicode_Compare(name, self->name) == 0);
+}
+
+static inline bool
+counts_as_original(const Original *self, PyObject *value)
+{
+    return value == self->original || value == self->stand_in;
+}
+
+/* A number that changes whenever the owner of the name does, or 0 if there is none. */
+static inline uint64_t
+owner_version(const Original *self)
+{
+#if PYTHON_3_12
+    return self->class != NULL ? self->class->tp_version_tag : 0;
+#else
+    return self->class != NULL ? self->class->tp_version_tag
+                               : ((PyDictObject *)self->namespace)->ma_version_tag;
+#endif
+}
+
+static __attribute__((noinline)) bool
+look_up_again(Original *self, uint64_t version)
+{
+    PyObject *type, *raised, *traceback; /* A lookup that misses its cache would clear these. */
+    PyErr_Fetch(&type, &raised, &traceback);
+    PyObject *value = self->class != NULL ? class_attribute(self->class, self->name)
+                                          : PyDict_GetItemWithError(self->namespace, self->name);
+    PyErr_Restore(type, raised, traceback);
+    if (!counts_as_original(self, value)) {
+        return false;
+    }
+    atomic_store_explicit(&self->in_place_as_of, version, memory_order_relaxed);
+    return true;
+}
 
 static inline bool
 is_in_place(Original *self)
 {
-    if (self->code != NULL && PyFunction_GET_CODE(self->original) != self->code) {
+    if (self->code != NULL && ((PyFunctionObject *)self->original)->func_code != self->code) {
         return false;
     }
-    if (!PyType_Check(self->owner)) {
-        return PyDict_GetItemWithError(PyModule_GetDict(self->owner), self->name) == self->original;
-    }
-    PyTypeObject *type = (PyTypeObject *)self->owner;
-    unsigned version = type->tp_version_tag;
-    if (version != 0 && version == atomic_load_explicit(&self->as_of, memory_order_relaxed)) {
-        return true;
-    }
-    if (class_attribute(type, self->name) != self->original) {
-        return false;
-    }
-    atomic_store_explicit(&self->as_of, version, memory_order_relaxed);
-    return true;
+    uint64_t version = owner_version(self);
+    uint64_t checked = atomic_load_explicit(&self->in_place_as_of, memory_order_relaxed);
+    return likely(version != 0 && version == checked) || look_up_again(self, version);
 }
 
 bool
 patched_look(FastPaths paths)
 {
-    for (; paths != 0; paths &= paths - 1) {
-        int index = __builtin_ctz(paths);
-        for (Original *each = first_of_path[index]; each < first_of_path[index + 1]; each++) {
-            if (!is_in_place(each)) {
-                return true;
-            }
+    FOR_EACH_ORIGINAL (each, paths) {
+        if (!is_in_place(each)) {
+            return true;
         }
     }
-    return false;
+    return (paths & ~watched_paths) != 0;
+}
+
+/* Instances and subclasses */
+
+static bool
+is_bound_original(const Original *self, PyObject *method, PyObject *object)
+{
+    if (PyMethod_Check(method)) {
+        return PyMethod_GET_SELF(method) == object &&
+               counts_as_original(self, PyMethod_GET_FUNCTION(method));
+    }
+    return PyCFunction_Check(method) && PyCFunction_GET_SELF(method) == object &&
+           Py_IS_TYPE(self->original, &PyMethodDescr_Type) &&
+           ((PyCFunctionObject *)method)->m_ml == ((PyMethodDescrObject *)self->original)->d_method;
+}
+
+static inline bool
+may_override_on_instances(PyTypeObject *type)
+{
+    return type->tp_dictoffset != 0 || PyType_HasFeature(type, Py_TPFLAGS_MANAGED_DICT) ||
+           type->tp_getattro != PyObject_GenericGetAttr;
 }
 
 static int
 is_overridden_on(PyObject *object, const Original *self)
 {
-    if (self->code == NULL || !PyType_Check(self->owner) ||
-        !PyObject_TypeCheck(object, (PyTypeObject *)self->owner)) {
+    PyTypeObject *type = Py_TYPE(object);
+    if (self->class == NULL || !PyObject_TypeCheck(object, self->class)) {
+        return 0;
+    }
+    if (type != self->class && !counts_as_original(self, class_attribute(type, self->name))) {
+        return 1;
+    }
+    bool is_method = PyType_HasFeature(Py_TYPE(self->original), Py_TPFLAGS_METHOD_DESCRIPTOR);
+    if (!is_method || !may_override_on_instances(type)) {
         return 0;
     }
     PyObject *method = PyObject_GetAttr(object, self->name);
     if (method == NULL) {
         return -1;
     }
-    bool is_original = PyMethod_Check(method) && PyMethod_GET_SELF(method) == object &&
-                       PyMethod_GET_FUNCTION(method) == self->original;
+    bool is_original = is_bound_original(self, method, object);
     Py_DECREF(method);
     return !is_original;
 }
@@ -78,15 +138,27 @@ is_overridden_on(PyObject *object, const Original *self)
 int
 patched_on(PyObject *object, FastPaths paths)
 {
-    int found = patched(paths);
-    for (; paths != 0; paths &= paths - 1) {
-        int index = __builtin_ctz(paths);
-        for (Original *each = first_of_path[index]; !found && each < first_of_path[index + 1];
-             each++) {
-            found = is_overridden_on(object, each);
+    if (patched(paths)) {
+        return 1;
+    }
+    FOR_EACH_ORIGINAL (each, paths) {
+        int overridden = is_overridden_on(object, each);
+        if (overridden != 0) {
+            return overridden;
         }
     }
-    return found;
+    return 0;
+}
+
+bool
+patched_by_attribute(PyObject *name, FastPaths paths)
+{
+    FOR_EACH_ORIGINAL (each, paths) {
+        if (each->class != NULL && has_name(each, name)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* A loop's overrides */
@@ -94,7 +166,7 @@ patched_on(PyObject *object, FastPaths paths)
 static inline bool
 is_loop_method(const Original *self)
 {
-    return self->owner == state.SelectorEventLoop;
+    return (PyObject *)self->class == state.SelectorEventLoop;
 }
 
 /* Ours is the core's method where it has one, and otherwise asyncio's. */
@@ -116,7 +188,7 @@ overrides_read_class(Overrides *overrides, PyTypeObject *type)
     /* A class with its own __setattr__ may set attributes without our hearing of it. */
     bool hides_attributes = type->tp_setattro != state.LoopCore->tp_setattro;
     FastPaths found = 0;
-    FOR_EACH_ORIGINAL (each) {
+    FOR_EACH_ORIGINAL (each, ALL_PATHS) {
         if (is_loop_method(each) && (hides_attributes || !class_has_our_method(type, each))) {
             found |= each->path;
         }
@@ -125,19 +197,12 @@ overrides_read_class(Overrides *overrides, PyTypeObject *type)
     overrides->class_version = type->tp_version_tag;
 }
 
-static inline bool
-has_name(const Original *self, PyObject *name)
-{
-    return name == self->name || !PyUnicode_CheckExact(name) ||
-           (!PyUnicode_CHECK_INTERNED(name) && PyUnicode_Compare(name, self->name) == 0);
-}
-
 int
 overrides_note_attribute(Overrides *overrides, PyObject *loop, PyObject *name)
 {
     bool matters = false;
-    FOR_EACH_ORIGINAL (each) {
-        matters |= has_name(each, name) && is_loop_method(each);
+    FOR_EACH_ORIGINAL (each, ALL_PATHS) {
+        matters |= is_loop_method(each) && has_name(each, name);
     }
     if (!matters) {
         return 0;
@@ -147,7 +212,7 @@ overrides_note_attribute(Overrides *overrides, PyObject *loop, PyObject *name)
         return -1;
     }
     FastPaths found = 0;
-    FOR_EACH_ORIGINAL (each) {
+    FOR_EACH_ORIGINAL (each, ALL_PATHS) {
         if (is_loop_method(each) && PyDict_GetItem(attributes, each->name) != NULL) {
             found |= each->path;
         }
@@ -160,11 +225,39 @@ overrides_note_attribute(Overrides *overrides, PyObject *loop, PyObject *name)
 /* Watchers, from Python 3.12. They speak before the change, so a path stays suspect for good. */
 
 #if PYTHON_3_12
+static int dict_watcher = -1;
+
+/* The namespaces that decide what the name means: its module's, or those of its class's bases. */
+static PyObject *
+namespace_at(const Original *self, Py_ssize_t index)
+{
+    if (self->class == NULL) {
+        return index == 0 ? self->namespace : NULL;
+    }
+    PyObject *bases = self->class->tp_mro;
+    /* A static type has no tp_dict. It cannot change, and nor can the bases after it. */
+    return index < PyTuple_GET_SIZE(bases)
+               ? ((PyTypeObject *)PyTuple_GET_ITEM(bases, index))->tp_dict
+               : NULL;
+}
+
+static bool
+depends_on(const Original *self, PyObject *namespace)
+{
+    PyObject *each;
+    for (Py_ssize_t i = 0; (each = namespace_at(self, i)) != NULL && each != namespace; i++) {
+    }
+    return each != NULL;
+}
+
 static int
 note_assignment(PyDict_WatchEvent event, PyObject *namespace, PyObject *key, PyObject *value)
 {
-    FOR_EACH_ORIGINAL (each) {
-        if (key == NULL || has_name(each, key)) {
+    bool is_one_name = event == PyDict_EVENT_ADDED || event == PyDict_EVENT_MODIFIED ||
+                       event == PyDict_EVENT_DELETED;
+    FOR_EACH_ORIGINAL (each, ALL_PATHS) {
+        if (!is_one_name || (has_name(each, key) && !counts_as_original(each, value) &&
+                             depends_on(each, namespace))) {
             patched_suspects |= each->path;
         }
     }
@@ -177,7 +270,7 @@ note_new_code(PyFunction_WatchEvent event, PyFunctionObject *function, PyObject 
     if (likely(event != PyFunction_EVENT_MODIFY_CODE)) {
         return 0;
     }
-    FOR_EACH_ORIGINAL (each) {
+    FOR_EACH_ORIGINAL (each, ALL_PATHS) {
         if (each->original == (PyObject *)function) {
             patched_suspects |= each->path;
         }
@@ -185,101 +278,154 @@ note_new_code(PyFunction_WatchEvent event, PyFunctionObject *function, PyObject 
     return 0;
 }
 
-static int
-watch_owner(int watcher, PyObject *owner)
+static void
+add_watchers(void)
 {
-    if (!PyType_Check(owner)) {
-        return PyDict_Watch(watcher, PyModule_GetDict(owner));
+    dict_watcher = PyDict_AddWatcher(note_assignment);
+    if (dict_watcher < 0 || PyFunction_AddWatcher(note_new_code) < 0) {
+        PyErr_Clear(); /* An interpreter has few. Without them, every path stays suspect. */
+        dict_watcher = -1;
     }
-    PyObject *bases = ((PyTypeObject *)owner)->tp_mro;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(bases); i++) {
-        PyTypeObject *base = (PyTypeObject *)PyTuple_GET_ITEM(bases, i);
-        if (!PyType_HasFeature(base, Py_TPFLAGS_IMMUTABLETYPE) &&
-            PyDict_Watch(watcher, base->tp_dict) < 0) {
-            return -1;
-        }
-    }
-    return 0;
 }
 
 static void
-start_watching(void)
+start_watching(FastPaths path)
 {
-    int watcher = PyDict_AddWatcher(note_assignment);
-    if (watcher < 0 || PyFunction_AddWatcher(note_new_code) < 0) {
-        PyErr_Clear(); /* Watchers are few. Without them, every path stays suspect. */
+    if (dict_watcher < 0) {
         return;
     }
-    patched_suspects = 0;
-    FOR_EACH_ORIGINAL (each) {
-        if (watch_owner(watcher, each->owner) < 0 || !is_in_place(each)) {
-            PyErr_Clear();
-            patched_suspects |= each->path;
+    patched_suspects &= ~path;
+    FOR_EACH_ORIGINAL (each, path) {
+        PyObject *namespace;
+        for (Py_ssize_t i = 0; (namespace = namespace_at(each, i)) != NULL; i++) {
+            if (PyDict_Watch(dict_watcher, namespace) < 0) {
+                PyErr_Clear();
+                patched_suspects |= path;
+            }
+        }
+        if (!is_in_place(each)) {
+            patched_suspects |= path;
         }
     }
 }
 #else
-static void
-start_watching(void)
-{
-}
+#define add_watchers() ((void)0)
+#define start_watching(path) ((void)0)
 #endif
 
-/* Returns the place after the path's last original, or NULL. */
-static Original *
-load_path(PyObject *find, int index, Original *next)
+/* Loading the tables */
+
+static int
+read_row(PyObject *row, Original *self)
 {
-    PyObject *rows = call_function(find, path_names[index]);
-    for (Py_ssize_t i = 0; rows != NULL && i < PyList_Size(rows); i++, next++) {
-        assert(next < originals + MOST_ORIGINALS);
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(rows, i), "OUO", &next->owner, &next->name,
-                              &next->original)) {
-            return NULL;
-        }
-        next->path = 1U << index;
-        next->code = PyFunction_Check(next->original)
-                         ? Py_NewRef(PyFunction_GET_CODE(next->original))
-                         : NULL;
+    PyObject *owner;
+    if (!PyArg_ParseTuple(row, "OUOO", &owner, &self->name, &self->original, &self->stand_in)) {
+        return -1;
     }
-    return rows == NULL ? NULL : next; /* The list is kept: it owns the references. */
+    if (!PyUnicode_CHECK_INTERNED(self->name) || !(PyType_Check(owner) || PyDict_Check(owner))) {
+        PyErr_Format(PyExc_TypeError, "%R is no interned name of a class or a namespace", row);
+        return -1;
+    }
+    self->class = PyType_Check(owner) ? (PyTypeObject *)owner : NULL;
+    self->namespace = PyType_Check(owner) ? NULL : owner;
+    if (PyFunction_Check(self->original)) {
+        self->code = Py_NewRef(PyFunction_GET_CODE(self->original));
+    }
+    return 0;
+}
+
+/* `rows` is a tuple of _originals.Row. */
+static int
+watch_path(int index, PyObject *rows)
+{
+    Py_ssize_t count = PyTuple_Size(rows);
+    if (count < 0) {
+        return -1;
+    }
+    Original *list = PyMem_Calloc((size_t)count + 1, sizeof *list);
+    if (list == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    FastPaths path = 1ULL << index;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        list[i].path = path;
+        if (read_row(PyTuple_GET_ITEM(rows, i), &list[i]) < 0) {
+            PyMem_Free(list);
+            return -1;
+        }
+    }
+    Py_INCREF(rows); /* for good: the list borrows from it */
+    originals[index] = list;
+    watched_paths |= path;
+    start_watching(path);
+    return 0;
 }
 
 int
 patched_init(void)
 {
 #define X(name) #name,
-    static const char *const names[] = {FAST_PATHS(X)};
+    static const char *const names[] = {FAST_PATHS(X) ACCELERATED_PATHS(X)};
 #undef X
-    PyObject *find = import_name("aioev._originals", "originals");
-    Original *next = find == NULL ? NULL : originals;
-    for (int index = 0; next != NULL && index < FAST_PATH_COUNT; index++) {
-        first_of_path[index] = next;
+    for (int index = 0; index < FAST_PATH_COUNT; index++) {
         path_names[index] = PyUnicode_InternFromString(names[index]);
-        next = path_names[index] == NULL ? NULL : load_path(find, index, next);
+        if (path_names[index] == NULL) {
+            return -1;
+        }
+    }
+    add_watchers();
+    PyObject *find = import_name("aioev._originals", "originals");
+    int status = find == NULL ? -1 : 0;
+    for (int index = 0; status == 0 && index < FIRST_ACCELERATED_INDEX; index++) {
+        PyObject *rows = call_function(find, path_names[index]);
+        status = rows == NULL ? -1 : watch_path(index, rows);
+        Py_XDECREF(rows);
     }
     Py_XDECREF(find);
-    if (next == NULL) {
-        return -1;
+    return status;
+}
+
+/* For Python */
+
+static int
+find_path(PyObject *name)
+{
+    for (int index = 0; index < FAST_PATH_COUNT; index++) {
+        if (name == path_names[index]) {
+            return index;
+        }
     }
-    first_of_path[FAST_PATH_COUNT] = next;
-    start_watching();
-    return 0;
+    PyErr_Format(PyExc_ValueError, "expected the interned name of a fast path");
+    return -1;
 }
 
 static PyObject *
 ask_patched(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
 {
-    for (int index = 0; nargs > 0 && index < FAST_PATH_COUNT; index++) {
-        if (args[0] == path_names[index]) {
-            int answer = nargs > 1 ? patched_on(args[1], 1U << index) : patched(1U << index);
-            return answer < 0 ? NULL : PyBool_FromLong(answer);
-        }
+    int index = find_path(nargs > 0 ? args[0] : NULL);
+    if (index < 0) {
+        return NULL;
     }
-    return PyErr_Format(PyExc_ValueError, "expected the interned name of a fast path");
+    int answer = nargs > 1 ? patched_on(args[1], 1ULL << index) : patched(1ULL << index);
+    return answer < 0 ? NULL : PyBool_FromLong(answer);
+}
+
+static PyObject *
+watch_originals(PyObject *module, PyObject *args)
+{
+    PyObject *name, *rows;
+    int index = PyArg_ParseTuple(args, "UO!", &name, &PyTuple_Type, &rows) ? find_path(name) : -1;
+    if (index >= 0 && originals[index] != NULL) {
+        return PyErr_Format(PyExc_ValueError, "%U is watched already", name);
+    }
+    return none_or_error(index < 0 ? -1 : watch_path(index, rows));
 }
 
 PyMethodDef patched_functions[] = {
     {"patched", AS_METHOD(ask_patched), METH_FASTCALL,
      "patched($module, path, instance=<unrepresentable>, /)\n--\n\n"},
+    {"watch_originals", watch_originals, METH_VARARGS,
+     "watch_originals($module, path, rows, /)\n--\n\n"},
     {0},
 };

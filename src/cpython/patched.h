@@ -16,34 +16,39 @@
     X(SENDFILE) X(TLS_RECORDS) X(LOOKUP) X(EXECUTOR) X(SOCKET_CALLS) X(START_TLS)                \
     X(SOCKET_SETUP)
 
+/* Their names are in aioev/_accelerate/families.py, and are watched from the first accelerate(). */
+#define ACCELERATED_PATHS(X)                                                                       \
+    X(SLEEP) X(GATHER) X(TASK_GROUP) X(TIMEOUT) X(QUEUE) X(LOCK) X(SEMAPHORE) X(EVENT)
+
 enum {
 #define X(name) FAST_INDEX_##name,
-    FAST_PATHS(X)
+    FAST_PATHS(X) ACCELERATED_PATHS(X)
 #undef X
     FAST_PATH_COUNT
 };
 
 enum {
-#define X(name) FAST_##name = 1 << FAST_INDEX_##name,
-    FAST_PATHS(X)
+#define X(name) FAST_##name = 1ULL << FAST_INDEX_##name,
+    FAST_PATHS(X) ACCELERATED_PATHS(X)
 #undef X
 };
 // clang-format on
 
 /* A set of those FAST_ bits. */
-typedef unsigned FastPaths;
+typedef uint64_t FastPaths;
 
-/* For Python: patched("LOOKUP"), and patched("EXECUTOR", loop) for patched_on(). */
+/* For Python: patched("LOOKUP"); patched("EXECUTOR", loop) for patched_on(); watch_originals(). */
 extern PyMethodDef patched_functions[];
 
 int patched_init(void);
 
-/* The paths for which no watcher vouches: since import, one of their names has been assigned to. */
+/* The paths for which no watcher vouches: those with a name that has ever been replaced, and on
+ * Python 3.11, which has no watchers, all of them. */
 extern _Atomic FastPaths patched_suspects;
 bool patched_look(FastPaths paths);
 
 /* Whether a name that these paths bypass is replaced on its class or module, or has had its code
- * swapped. Runs no Python code. */
+ * swapped. Runs no Python code, and leaves a raised exception as it is. */
 static inline bool
 patched(FastPaths paths)
 {
@@ -54,6 +59,10 @@ patched(FastPaths paths)
 /* patched(), or whether `object` or its subclass overrides one of those methods; or -1.
  * May run Python code. */
 int patched_on(PyObject *object, FastPaths paths);
+
+/* For a caller that goes through an instance's attributes anyway: whether one of this name would
+ * override something that these paths bypass. */
+bool patched_by_attribute(PyObject *name, FastPaths paths);
 
 /* What one loop overrides. A loop is asked too often for patched_on(), so it keeps track. */
 typedef struct {

@@ -35,15 +35,12 @@ async def in_group(*children):
 async def succeed_fail_and_cancel():
     queue, event = asyncio.Queue(1), asyncio.Event()
     guards = [asyncio.Lock(), asyncio.Semaphore()]
-    reader = asyncio.StreamReader()
-    reader.feed_data(b"line\n")
     waits = [
         *map(hold, guards * 3),
         *(queue.put(TOKEN) for _ in range(3)),
         *(asyncio.sleep(delay, TOKEN) for delay in (0, 1e-9, 60)),
         *(in_group(child) for child in (queue.get, event.wait, fail)),
         *(asyncio.gather(child(), hold(guards[0])) for child in (event.wait, fail)),
-        reader.readline(),
     ]
     everything = asyncio.gather(*waits, return_exceptions=True)
     for _ in range(4):
@@ -94,7 +91,6 @@ async def test_any_arguments_are_refused_or_served_as_by_asyncio(accelerated):
                     yield name, outcome(pkgutil.resolve_name(name), args)
 
     warnings.simplefilter("ignore")
-    sys.unraisablehook = lambda _: None  # StreamWriter.__del__ trips over a bare instance
     ours = list(outcomes())
     aioev.accelerate(False)
     assert ours == list(outcomes())

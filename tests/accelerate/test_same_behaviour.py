@@ -9,7 +9,6 @@ import gc
 import itertools
 import os
 import random
-import socket
 import sys
 from contextlib import closing
 from copy import copy
@@ -33,7 +32,6 @@ THEMES = [
     ("set clear wait wait sleep", "timeout expire wait_for"),
     ("fail adopt adopt cancel_group uncancel", "group group group expire"),
     ("fail cancel_gather", "gather gather gather_all gather_tasks"),
-    ("feed feed feed read readexactly readline readuntil break_stream", "timeout"),
 ]
 THEMES.append(tuple(map(" ".join, zip(*THEMES, strict=True))))
 
@@ -65,11 +63,9 @@ def describe(value):
             return [describe(item) for item in value]
         case set():
             return len(value)
-        case bytearray():
-            return bytes(value)
         case str():
             return value.partition("<")[0]
-        case None | int() | bytes():
+        case None | int():
             return value
         case asyncio.Event():
             return value.is_set()
@@ -88,7 +84,6 @@ class Machine(Interpreter):
         asyncio.Lock: ["_locked", "_waiters", "_loop"],
         asyncio.Semaphore: ["_value", "_waiters"],
         asyncio.Event: ["_value", "_waiters"],
-        asyncio.StreamReader: ["_buffer", "_paused", "_waiter"],
         asyncio.Timeout: ["_state", "_timeout_handler", "_task", "_cancelling"],
         asyncio.TaskGroup: list(vars(asyncio.TaskGroup())),
     }
@@ -96,9 +91,7 @@ class Machine(Interpreter):
     def __init__(self, loop, with_dicts):
         super().__init__(loop, queue_size=2)
         self.groups, self.gathers = [], []
-        self.reader = asyncio.StreamReader(limit=6, loop=loop)
-        self.reader.set_transport(self)
-        self.helpers = [self.queue, self.event, self.mutex, self.permits, self.reader]
+        self.helpers = [self.queue, self.event, self.mutex, self.permits]
         self.numbers = itertools.count()
         for helper in self.helpers if with_dicts else []:
             vars(helper)["label"] = "harmless"
@@ -116,12 +109,6 @@ class Machine(Interpreter):
 
     def note(self, task, step, result):
         self.log.append((step, self.tasks.index(task), task.cancelling(), describe(result)))
-
-    def pause_reading(self):
-        self.log.append("paused")
-
-    def resume_reading(self):
-        self.log.append("resumed")
 
     async def actor(self, body):
         self.tasks.append(asyncio.current_task())
@@ -223,25 +210,6 @@ class Machine(Interpreter):
     def cancel_gather(self, number):
         return self.gathers[number % len(self.gathers)].cancel(number) if self.gathers else None
 
-    def feed(self, number):
-        self.reader.feed_data(b"ab\nc;;defghij\n"[number // 3 :][: number + 3])
-
-    def break_stream(self, number):
-        if number == 0:
-            self.reader.set_exception(OSError())
-
-    def read(self, number):
-        return self.reader.read(number)
-
-    def readexactly(self, number):
-        return self.reader.readexactly(number - 1)
-
-    def readline(self, _):
-        return self.reader.readline()
-
-    def readuntil(self, number):
-        return self.reader.readuntil([b";;", b"", b"j", bytearray(b"c")][number % 4])
-
 
 def events_of(seed, new_loop, factory):
     chance = random.Random(seed)
@@ -304,25 +272,6 @@ async def test_a_group_that_is_cancelled_while_it_waits_cancels_every_task():
     assert [child.cancelled() for child in children] == [True] * 5
 
 
-@pytest.mark.parametrize("trouble", ["full", "closing", "lost", "reader failed"])
-async def test_drain_waits_or_raises_when_it_must(trouble):
-    near, far = socket.socketpair()
-    reader, writer = await asyncio.open_connection(sock=near)
-    await writer.drain()
-    if trouble == "full":
-        writer.write(bytes(4_000_000))
-    elif trouble == "reader failed":
-        reader.set_exception(ConnectionResetError())
-    else:
-        writer.close()
-    if trouble == "lost":
-        await writer.wait_closed()
-    with far, pytest.raises(TimeoutError if trouble == "full" else ConnectionResetError):
-        async with asyncio.timeout(0 if trouble == "full" else None):
-            await writer.drain()
-    writer.transport.abort()
-
-
 async def test_long_lines_are_served_in_order():
     async def wait(number):
         await semaphore.acquire()
@@ -361,8 +310,7 @@ async def test_odd_state_is_left_to_asyncio(odd):
         *((asyncio.Queue, *call) for call in [("put", 1), ("get",), ("get_nowait",)]),
         *((cls, m) for cls in (asyncio.Lock, asyncio.Semaphore) for m in ("acquire", "release")),
         *((asyncio.Event, method) for method in ("wait", "set")),
-        (asyncio.TaskGroup, "__aexit__", None, None, None),
-        (asyncio.StreamReader, "readline"),
+        (asyncio.TaskGroup, "__aenter__"),
     ]
     accelerated = outcomes()
     aioev.accelerate(False)

@@ -6,9 +6,8 @@ import functools
 import inspect
 import pickle
 import pkgutil
-import socket
 import sys
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from types import FunctionType
 from unittest import mock
@@ -16,22 +15,22 @@ from unittest import mock
 import pytest
 
 import aioev
-from aioev._accelerate.known import KNOWN
+from aioev._accelerate.families import FAMILIES
 
 GUARD = "acquire release __aenter__ __aexit__"
 METHODS = {
-    "TaskGroup": "__aenter__ __aexit__ create_task _on_task_done",
+    "TaskGroup": "__aenter__ create_task _on_task_done",
     "Timeout": "__aenter__ __aexit__",
     "Queue": "put put_nowait get get_nowait",
     "Lock": GUARD,
     "Semaphore": GUARD,
     "Event": "wait set",
-    "StreamReader": "read readexactly readline readuntil",
-    "StreamWriter": "drain",
 }
 NAMES = {"asyncio.sleep", "asyncio.gather", "asyncio.timeout"} | {
     f"asyncio.{cls}.{method}" for cls, methods in METHODS.items() for method in methods.split()
 }
+INHERITED = {name for name in NAMES if name.endswith("__") and "T" not in name}
+ENSURE_FUTURE = "_ensure_future" if sys.version_info < (3, 12) else "ensure_future"
 OWNERS = [asyncio, asyncio.tasks, asyncio.timeouts, *(getattr(asyncio, cls) for cls in METHODS)]
 
 
@@ -81,14 +80,10 @@ async def use_every_helper():
             await queue.put(item)
         await event.wait()
 
-    queue, event, reader = asyncio.Queue(1), asyncio.Event(), asyncio.StreamReader()
+    queue, event = asyncio.Queue(1), asyncio.Event()
     guards = [asyncio.Lock(), asyncio.Semaphore()]
     await asyncio.gather(*map(contend, guards * 2))  # asyncio makes the lines of waiters
-    reader.feed_data(b"a\nb;cd")
-    near, far = socket.socketpair()
-    _, writer = await asyncio.open_connection(sock=near)
-    with far, closing(writer), asyncio_frames() as seen:
-        await writer.drain()
+    with asyncio_frames() as seen:
         await asyncio.gather(*map(contend, guards * 2))
         async with asyncio.timeout(60), asyncio.TaskGroup() as group:
             group.create_task(produce())
@@ -96,10 +91,6 @@ async def use_every_helper():
             queue.put_nowait(3)
             assert queue.get_nowait() == 3
             event.set()
-        assert await reader.readline() == b"a\n"
-        assert await reader.readuntil(b";") == b"b;"
-        assert await reader.readexactly(1) == b"c"
-        assert await reader.read(9) == b"d"
     return {f"asyncio.{name}" for name in seen} & NAMES
 
 
@@ -127,15 +118,14 @@ async def test_the_common_cases_run_no_python_of_the_helpers():
 @pytest.mark.parametrize("new", [asyncio.new_event_loop, aioev.new_event_loop])
 def test_other_loops_and_debug_mode_get_the_originals(new):
     with asyncio.Runner(loop_factory=new, debug=new is aioev.new_event_loop) as runner:
-        inherited = {name for name in NAMES if name.endswith("__") and "T" not in name}
-        assert runner.run(use_every_helper()) == NAMES - inherited
+        assert runner.run(use_every_helper()) == NAMES - INHERITED
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "family"),
     [
         (asyncio, "gather", "gather"),
-        (asyncio.tasks, "ensure_future", "gather"),
+        (asyncio.tasks, ENSURE_FUTURE, "gather"),
         (asyncio.tasks._GatheringFuture, "__init__", "gather"),
         (asyncio.TaskGroup, "create_task", "TaskGroup"),
         (asyncio.Queue, "_put", "Queue"),
@@ -156,9 +146,36 @@ def test_leaves_a_function_whose_code_was_replaced():
     assert set(aioev.accelerate()) == without("sleep")
 
 
-def test_leaves_a_version_that_was_not_tested():
-    KNOWN["Lock"].clear()
-    assert set(aioev.accelerate()) == without("Lock")
+@pytest.mark.aioev_only
+@pytest.mark.parametrize(
+    ("path", "owner", "name"),
+    [
+        pytest.param(path, owner, name, id=f"{path}-{name}")
+        for path, table in FAMILIES.items()
+        for owner, names in table.items()
+        for name in names.split()
+    ],
+)
+async def test_replacing_any_name_of_a_family_brings_back_asyncios_code(path, owner, name):
+    original = getattr(owner, name)
+    is_class = isinstance(original, type)
+    setattr(owner, name, type(name, (original,), {}) if is_class else counting(original, []))
+    prefix = path.replace("_", "").lower()
+    family = {each for each in NAMES if each.removeprefix("asyncio.").lower().startswith(prefix)}
+    assert family and await use_every_helper() >= family - INHERITED
+
+
+@pytest.mark.parametrize("hook", ["property", "__setattr__", "__getattribute__"])
+async def test_a_later_hook_for_attributes_is_honoured(hook):
+    lock, calls = asyncio.Lock(), []
+    await lock.acquire()
+    if hook == "property":
+        asyncio.Lock._locked = property(lambda _: True, lambda _, value: calls.append(value))
+    else:
+        setattr(asyncio.Lock, hook, counting(getattr(object, hook), calls))
+    release = asyncio.Lock.release
+    release(lock)
+    assert calls
 
 
 def test_undoing_keeps_a_later_wrapper():
@@ -201,8 +218,7 @@ async def test_code_replaced_in_place_later_is_run():
 
 async def test_gather_calls_a_later_wrapper_of_what_it_would_bypass():
     calls = []
-    name = "_ensure_future" if sys.version_info < (3, 12) else "ensure_future"
-    setattr(asyncio.tasks, name, counting(getattr(asyncio.tasks, name), calls))
+    setattr(asyncio.tasks, ENSURE_FUTURE, counting(getattr(asyncio.tasks, ENSURE_FUTURE), calls))
     assert await asyncio.gather(asyncio.sleep(0, 1)) == [1]
     assert len(calls) == 1
 
@@ -250,17 +266,14 @@ def test_replacements_are_pickled_and_copied_by_name():
 
 
 @pytest.mark.parametrize(
-    ("name", "assumptions", "error"),
+    ("name", "owner", "original"),
     [
-        ("wait", (), LookupError),
-        ("sleep", (), TypeError),
-        ("sleep", ((1, "sleep", counting),), TypeError),
-        ("sleep", (({}, "sleep", print),), TypeError),
-        ("sleep", (({}, "sleep", counting),), TypeError),
-        ("gather", (({}, "gather", use_every_helper),), TypeError),
-        ("sleep", ([{}, "sleep", use_every_helper],), TypeError),
+        ("sleep", {}, print),
+        ("sleep", {}, counting),
+        ("gather", {}, use_every_helper),
+        ("Queue.get", {}, use_every_helper),
     ],
 )
-def test_the_private_constructor_refuses_nonsense(name, assumptions, error):
-    with pytest.raises(error):
-        aioev._core.make_shortcut(name, assumptions, 0)
+def test_the_private_constructor_refuses_nonsense(name, owner, original):
+    with pytest.raises(TypeError):
+        aioev._core.make_shortcut(name, owner, original)

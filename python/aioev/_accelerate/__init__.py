@@ -1,15 +1,15 @@
 """Switching the C versions of asyncio's helpers on and off."""
 
 import asyncio
+import inspect
+import sys
 import threading
-from collections.abc import Iterator
-from types import ModuleType
 from typing import Any, NamedTuple
 
-from .._core import make_shortcut
-from .families import FAMILIES, Family
-from .known import KNOWN
-from .sources import Site, find, fingerprint
+from .. import _core
+from .._originals import NOT_ORIGINAL, Row, find_originals, surprises, warn_of_surprises
+from .checks import coroutines_can_be_imitated, inline_values_are_known
+from .families import FAMILIES
 
 
 class Patch(NamedTuple):
@@ -20,13 +20,16 @@ class Patch(NamedTuple):
     original: object
     inherited: bool
 
-    def is_in_place(self) -> bool:
-        return vars(self.owner).get(self.attribute) is self.shortcut
+    def can_be_applied(self) -> bool:
+        found = inspect.getattr_static(self.owner, self.attribute, None)
+        return found is self.original or found is self.shortcut
 
     def apply(self) -> None:
         setattr(self.owner, self.attribute, self.shortcut)
 
     def undo(self) -> None:
+        if vars(self.owner).get(self.attribute) is not self.shortcut:
+            return  # never applied, or since wrapped by another tool
         if self.inherited:
             delattr(self.owner, self.attribute)
         else:
@@ -34,47 +37,62 @@ class Patch(NamedTuple):
 
 
 lock = threading.Lock()
-applied: list[Patch] = []
+patches_of: dict[str, list[Patch]] = {}  # the families that the extension watches
 
 
-def assumption(site: Site) -> tuple[object, str, object]:
-    owner = vars(site.owner) if isinstance(site.owner, ModuleType) else site.owner
-    return owner, site.name, site.value
+def patches_for(row: Row) -> list[Patch]:
+    """Empty if the function has no C version. A module's function is in the package too."""
+    if isinstance(row.owner, dict):
+        name, owners = row.name, [sys.modules[row.owner["__name__"]], asyncio]
+    else:
+        name, owners = f"{row.owner.__name__}.{row.name}", [row.owner]
+    shortcut = _core.make_shortcut(name, row.owner, row.original)
+    return [
+        Patch(f"asyncio.{name}", each, row.name, shortcut, row.original, row.name not in vars(each))
+        for each in owners
+        if shortcut is not None
+    ]
 
 
-def plan(family: Family) -> Iterator[Patch]:
-    traits = KNOWN[family.name].get(fingerprint(family) or "")
-    if traits is None:
+def prepare(path: str, with_coroutines: bool) -> None:
+    """Make a family's shortcuts, unless one of its functions is patched or unknown."""
+    rows = find_originals(FAMILIES[path], copies_all=True)
+    if any(row.original is NOT_ORIGINAL for row in rows):
         return
-    replaced, bypassed = find(family.replaced), find(family.bypassed)
-    for site in replaced:
-        name = site.path.partition(".")[2]
-        is_function = isinstance(site.owner, ModuleType)
-        # Methods call each other, so each depends on its siblings.
-        others = [each for each in replaced if each is not site and each.owner is site.owner]
-        shortcut = make_shortcut(name, tuple(map(assumption, [site, *others, *bypassed])), traits)
-        owners = [site.owner]
-        if is_function:
-            if getattr(asyncio, name) is not site.value:
-                continue
-            owners.append(asyncio)
-        for owner in owners:
-            inherited = site.name not in vars(owner)
-            yield Patch(f"asyncio.{name}", owner, site.name, shortcut, site.value, inherited)
+    patches, watched = [], []
+    for row in rows:
+        is_possible = with_coroutines or not inspect.iscoroutinefunction(row.original)
+        made = patches_for(row) if is_possible else []
+        patches += made
+        watched.append(row._replace(stand_in=made[0].shortcut) if made else row)
+    _core.watch_originals(path, tuple(watched))
+    patches_of[path] = patches
+
+
+def prepare_families() -> None:
+    with_coroutines = coroutines_can_be_imitated()
+    if not with_coroutines:
+        surprises.append("coroutine objects")
+    if not inline_values_are_known():
+        surprises.append("instances' attributes")
+    for path in FAMILIES:
+        if path not in patches_of:
+            prepare(path, with_coroutines)
 
 
 def switch(enabled: bool) -> list[str]:
+    replaced = []
     with lock:
-        for patch in filter(Patch.is_in_place, applied):
-            patch.undo()
-        # A patch that another tool has wrapped is kept, to be undone if that tool puts it back.
-        applied[:] = [
-            patch
-            for patch in applied
-            if getattr(patch.owner, patch.attribute, None) is not patch.original
-        ]
-        patches = [patch for family in FAMILIES for patch in plan(family)] if enabled else []
-        for patch in patches:
-            patch.apply()
-        applied.extend(patches)
-        return list(dict.fromkeys(patch.name for patch in patches))
+        if enabled:
+            prepare_families()
+        for path, patches in patches_of.items():
+            wrapped = {patch.name for patch in patches if not patch.can_be_applied()}
+            for patch in patches:
+                if enabled and not _core.patched(path) and patch.name not in wrapped:
+                    patch.apply()
+                    replaced.append(patch.name)
+                else:
+                    patch.undo()
+    if enabled:
+        warn_of_surprises()
+    return list(dict.fromkeys(replaced))

@@ -1,64 +1,43 @@
-"""Which of asyncio's functions have C versions, and what else those versions stand in for."""
+"""What accelerate() bypasses, in the form of `_originals.BYPASSED`.
 
-from typing import NamedTuple
+The functions of a family call each other, so they are replaced together or not at all. Those that
+have a C version are named in src/accelerate. The C versions copy or rely on the logic of the rest.
+"""
 
+import sys
+from asyncio import events, futures, locks, queues, taskgroups, tasks, timeouts
 
-class Family(NamedTuple):
-    """Functions that are replaced together or not at all. Paths start below `asyncio`."""
+_GUARD = "acquire release __aenter__ __aexit__ _get_loop"
+_RUNNING_TASK: dict[object, str] = {events: "get_running_loop", tasks: "current_task"}
+_AWAIT_GRAPH: dict[object, str] = {}
+if sys.version_info >= (3, 14):
+    _AWAIT_GRAPH[futures] = "future_add_to_awaited_by future_discard_from_awaited_by"
+_ENSURE_FUTURE = "ensure_future" if sys.version_info >= (3, 12) else "_ensure_future"
 
-    name: str
-    replaced: tuple[str, ...]
-    bypassed: tuple[str, ...] = ()
-    """Functions that the originals call and the C versions do not."""
-    studied: tuple[str, ...] = ()
-    """Functions that still run, but whose source the C versions depend on."""
-
-
-def members(owner: str, names: str) -> tuple[str, ...]:
-    return tuple(f"{owner}.{name}" for name in names.split())
-
-
-GUARD = "acquire release __aenter__ __aexit__"
-
-FAMILIES = (
-    Family("sleep", ("tasks.sleep",)),
-    Family(
-        "gather",
-        ("tasks.gather",),
-        members("tasks", "ensure_future _ensure_future _GatheringFuture.__init__"),
-    ),
-    Family(
-        "TaskGroup",
-        members("taskgroups.TaskGroup", "__aenter__ __aexit__ create_task _on_task_done"),
-        members("taskgroups.TaskGroup", "_aexit"),
-        members("taskgroups.TaskGroup", "__init__"),
-    ),
-    Family(
-        "timeout",
-        members("timeouts", "timeout Timeout.__aenter__ Timeout.__aexit__"),
-        members("timeouts.Timeout", "__init__ reschedule"),
-    ),
-    Family(
-        "Queue",
-        members("queues.Queue", "put put_nowait get get_nowait"),
-        members("queues.Queue", "_put _get _wakeup_next _get_loop empty full qsize"),
-        members("queues.Queue", "task_done"),
-    ),
-    Family("Lock", members("locks.Lock", GUARD), members("locks.Lock", "_wake_up_first _get_loop")),
-    Family(
-        "Semaphore",
-        members("locks.Semaphore", GUARD),
-        members("locks.Semaphore", "locked _wake_up_next _get_loop"),
-    ),
-    Family("Event", members("locks.Event", "wait set"), members("locks.Event", "_get_loop")),
-    Family(
-        "StreamReader",
-        members("streams.StreamReader", "read readexactly readline readuntil"),
-        members("streams.StreamReader", "_maybe_resume_transport"),
-    ),
-    Family(
-        "StreamWriter",
-        members("streams.StreamWriter", "drain"),
-        members("streams", "StreamReader.exception StreamReaderProtocol._drain_helper"),
-    ),
-)
+# For each name of ACCELERATED_PATHS in src/cpython/patched.h.
+FAMILIES: dict[str, dict[object, str]] = {
+    "SLEEP": {tasks: "sleep", events: "get_running_loop", futures: "_set_result_unless_cancelled"},
+    "GATHER": {
+        tasks: f"gather {_ENSURE_FUTURE} _GatheringFuture",
+        getattr(tasks, "_GatheringFuture", None): "__init__",
+        **_AWAIT_GRAPH,
+    },
+    "TASK_GROUP": {
+        taskgroups.TaskGroup: "__init__ __aenter__ create_task _on_task_done",
+        **_RUNNING_TASK,
+        **_AWAIT_GRAPH,
+    },
+    "TIMEOUT": {
+        timeouts: "timeout Timeout",
+        timeouts.Timeout: "__init__ __aenter__ __aexit__ reschedule",
+        **_RUNNING_TASK,
+    },
+    "QUEUE": {
+        queues.Queue: "put put_nowait get get_nowait _put _get _wakeup_next _get_loop"
+        " empty full qsize task_done",
+        locks.Event: "clear",
+    },
+    "LOCK": {locks.Lock: f"{_GUARD} _wake_up_first"},
+    "SEMAPHORE": {locks.Semaphore: f"{_GUARD} locked _wake_up_next"},
+    "EVENT": {locks.Event: "wait set _get_loop"},
+}

@@ -5,38 +5,25 @@
 #pragma once
 
 #include "accelerate/fields.h"
-#include "accelerate/names.h"
 #include "loop/loop.h"
 #include "support/calls.h"
 
 typedef enum {
     FAILED = -1,
     DECLINED,
-    RETURNED,    /* `result`, or None if that is NULL */
-    WAITING,     /* for `waiter`, or for the next turn if that is NULL */
-    RESTARTED,   /* from resume(): the function's loop goes round again */
-    HANDED_OVER, /* from resume(): `result` is asyncio's coroutine, at the same await */
+    RETURNED,  /* `result`, or None if that is NULL */
+    WAITING,   /* for `waiter`, or for the next turn if that is NULL */
+    RESTARTED, /* from resume(): the function's loop goes round again */
 } Outcome;
-
-/* Where releases of asyncio differ in the common case. See _accelerate/known.py. */
-enum {
-    SETTLES_DONE_TASKS = 1 << 0,
-    CANCELS_LATE_TASKS = 1 << 1,
-    EXIT_DROPS_REFERENCES = 1 << 2,
-    EXIT_RETURNS_TRUE = 1 << 3,
-    COUNTS_CANCELLATIONS = 1 << 4,
-    WAKES_ALL_IT_CAN = 1 << 5,
-};
 
 enum { MAX_ARGUMENTS = 4 };
 
+/* One try at doing a call in C. */
 typedef struct {
     PyObject *const *args;
     Py_ssize_t nargs;
     PyObject *kwnames;
-    PyObject *original;
     Shape *shape;
-    unsigned traits;
     /* For start() only. A field is NULL if the instance lacks it, and is not updated by a store. */
     Loop *loop;
     PyObject *fields[MAX_FIELDS];
@@ -44,28 +31,36 @@ typedef struct {
     PyObject *result;
     PyObject *waiter;
     PyObject *timer;
-} Call;
+} Attempt;
 
 typedef struct {
     const char *name;
+    FastPaths path;
     Shape *shape; /* of `args[0]`, for a method */
     Py_ssize_t min_args, max_args;
     bool takes_keywords; /* never for a coroutine function */
     bool drops_result;
-    Outcome (*start)(Call *call);
-    /* After a wait that ended with `error`, which is then raised, or with `call->result`.
+    Outcome (*start)(Attempt *attempt);
+    /* After a wait that ended with `error`, which is then raised, or with `attempt->result`.
      * The program has run meanwhile, so nothing that start() saw need still hold. */
-    Outcome (*resume)(Call *call, PyObject *error);
-    /* Optional: asyncio's coroutine, suspended where this one is, but on a scratch object. */
-    PyObject *(*rehearse)(PyObject *original, PyObject *waiter, PyObject **scratch);
-    /* Optional: false if start() is likely to decline, so that no coroutine of ours is made. */
-    bool (*looks_promising)(PyObject *const *args);
-} Helper;
+    Outcome (*resume)(Attempt *attempt, PyObject *error);
+    /* Optional, and called once: notes what this release's version of the function does. */
+    int (*study)(PyObject *original);
+} CVersion;
 
-extern const Helper sleep_helpers[], gather_helpers[], task_group_helpers[], timeout_helpers[],
-    queue_helpers[], lock_helpers[], stream_helpers[];
+/* Each ends with an empty entry. */
+extern const CVersion sleep_versions[], gather_versions[], task_group_versions[],
+    timeout_versions[], queue_versions[], lock_versions[];
 
 int gather_init_type(void);
+
+/* For study(): whether the function's code uses an attribute of this name, or -1. That tells its
+ * versions apart, since only the known ones get this far. */
+static inline int
+function_mentions(PyObject *function, PyObject *name)
+{
+    return PySequence_Contains(((PyCodeObject *)PyFunction_GET_CODE(function))->co_names, name);
+}
 
 static inline Outcome
 returned_unless(bool failed)
@@ -75,46 +70,30 @@ returned_unless(bool failed)
 
 /* Return `result`, which is stolen, or fail if it is NULL. */
 static inline Outcome
-call_return(Call *call, PyObject *result)
+attempt_return(Attempt *attempt, PyObject *result)
 {
-    Py_XSETREF(call->result, result);
+    Py_XSETREF(attempt->result, result);
     return returned_unless(result == NULL);
 }
 
-/* A field of `args[0]`, as it is now. */
+/* These three are for a field of `args[0]`, the method's `self`, as it is now. */
 static inline PyObject *
-call_load(Call *call, int field)
+self_get(Attempt *attempt, int field)
 {
-    return field_get(call->shape, call->args[0], field);
+    return field_get(attempt->shape, attempt->args[0], field);
 }
 
 static inline int
-call_store(Call *call, int field, PyObject *value)
+self_set(Attempt *attempt, int field, PyObject *value)
 {
-    return field_set(call->shape, call->args[0], field, value);
-}
-
-/* `self.name`, in start(), for a name that is mostly a method. */
-static inline PyObject *
-call_bind(Call *call, PyObject *name)
-{
-#ifndef Py_GIL_DISABLED /* where the borrowed reference would not be safe */
-    PyObject *method = class_attribute(Py_TYPE(call->args[0]), name);
-    if (likely(method != NULL &&
-               PyType_HasFeature(Py_TYPE(method), Py_TPFLAGS_METHOD_DESCRIPTOR))) {
-        Py_INCREF(method);
-        Py_SETREF(method, PyMethod_New(method, call->args[0]));
-        return method;
-    }
-#endif
-    return PyObject_GetAttr(call->args[0], name);
+    return field_set(attempt->shape, attempt->args[0], field, value);
 }
 
 static inline int
-call_store_count(Call *call, int field, long count)
+self_set_count(Attempt *attempt, int field, long count)
 {
     PyObject *value = PyLong_FromLong(count);
-    int status = value == NULL ? -1 : call_store(call, field, value);
+    int status = value == NULL ? -1 : self_set(attempt, field, value);
     Py_XDECREF(value);
     return status;
 }
