@@ -303,6 +303,7 @@ class ReadPipe(Endpoint):
 
 
 class WritePipe(Endpoint):
+    CALLBACKS = ("paused", "lost")  # Stock asyncio still watches a pipe that "made" has closed.
     REACTIONS = ("write", "close", "abort", "fail")
     STEPS = (
         *("write", "write_lines", "flood", "write_eof", "close", "abort", "duplicate", "cancel"),
