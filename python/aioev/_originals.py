@@ -68,6 +68,11 @@ BYPASSED: dict[str, dict[object, str]] = {
         _Loop: "sock_recv sock_recv_into sock_recvfrom sock_recvfrom_into sock_sendall"
         " sock_sendto sock_connect sock_accept"
     },
+    "TLS_LAYER": {
+        sslproto: "SSLProtocol",
+        sslproto.SSLProtocol: "__init__ connection_made connection_lost buffer_updated"
+        " eof_received",
+    },
     "START_TLS": {_Loop: "start_tls"},
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 // clang-format off
 #define TLS_IMPORTS(X) \
-    X(constants, "asyncio.constants", NULL)                                                        \
     X(family_ipv4, "socket", "AF_INET")                                                            \
     X(family_ipv6, "socket", "AF_INET6")                                                           \
     X(gaierror, "_socket", "gaierror")                                                             \
@@ -14,5 +13,5 @@
     /* TLS */                                                                                      \
     X(_on_timeout) X(_sslobj) X(cipher) X(compression) X(do_handshake) X(getpeercert) X(peercert) X(pending)      \
     X(read) X(ssl_object) X(sslcontext) X(unwrap) X(write)                                         \
-    X(connect) X(getblocking) X(_check_socket)
+    X(_msg_callback) X(keylog_filename) X(getblocking) X(_check_socket)
 // clang-format on

@@ -74,5 +74,5 @@ deliver_eof(Transport *transport)
     PyObject *above = Py_NewRef(transport->protocol);
     int status = ((Transport *)above)->ops->note_eof(above);
     Py_DECREF(above);
-    return status < 0 ? -1 : 1; /* TLS closes the transport when it has finished. */
+    return status;
 }

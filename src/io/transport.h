@@ -137,23 +137,6 @@ descriptor_blocks(int fd)
     return (fcntl(fd, F_GETFL) & O_NONBLOCK) == 0;
 }
 
-/* The most that one read takes. The loop has a buffer of that size for each use, shared by all
- * its transports. An eager task can make a socket call while the first two are in use. */
-enum { READ_SIZE = 256 * 1024 };
-typedef enum { SCRATCH_RECEIVED, SCRATCH_DECRYPTED, SCRATCH_SOCKET_CALL, SCRATCH_COUNT } Scratch;
-
-static inline char *
-loop_scratch(Loop *loop, Scratch which)
-{
-    if (unlikely(loop->scratch == NULL)) {
-        loop->scratch = PyMem_RawMalloc((size_t)SCRATCH_COUNT * READ_SIZE);
-        if (loop->scratch == NULL) {
-            return (char *)PyErr_NoMemory();
-        }
-    }
-    return loop->scratch + ((size_t)which * READ_SIZE);
-}
-
 static inline bool
 errno_means_wait(void)
 {

@@ -1,7 +1,11 @@
 import asyncio
+import socket
 import ssl
+import sys
+from asyncio import sslproto
 
 import pytest
+from support import protocols
 from support.protocols import Recorder, assert_same, attach, noise
 from support.sockets import tcp_pair
 from support.waiting import turns, until
@@ -154,3 +158,79 @@ async def test_streams_upgrade_twice(tls):
     writer.write(b"two layers\n")
     assert await reader.read() == b"two layers\n"
     writer.close()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="asyncio fixed this in late 3.13.x")
+@pytest.mark.stock_bug("those bytes are lost", good_from="3.13.16")
+async def test_start_tls_uses_bytes_the_stream_already_read(tls):
+    near, far = tcp_pair()
+    loop = asyncio.get_running_loop()
+    served = loop.create_future()
+    protocol = asyncio.StreamReaderProtocol(
+        asyncio.StreamReader(), lambda *streams: served.set_result(streams)
+    )
+    await loop.connect_accepted_socket(lambda: protocol, far)
+    reader, writer = await served
+    near.send(b"preamble\n")
+    client = loop.create_task(
+        asyncio.open_connection(sock=near, ssl=tls.client, server_hostname="localhost")
+    )
+    await until(lambda: len(reader._buffer) > len(b"preamble\n"))  # the hello is in too
+    assert await reader.readline() == b"preamble\n"
+    await writer.start_tls(tls.server, ssl_handshake_timeout=1)
+    client_reader, client_writer = await client
+    writer.write(b"secured\n")
+    assert await client_reader.readline() == b"secured\n"
+    writer.transport.abort()
+    client_writer.transport.abort()
+
+
+async def open_streams():
+    near, far = tcp_pair()
+    return *await asyncio.open_connection(sock=near), far
+
+
+async def test_refused_handshake_reaches_the_reader_and_wait_closed(tls):
+    reader, writer, far = await open_streams()
+    upgrading = asyncio.create_task(writer.start_tls(tls.client, server_hostname="localhost"))
+    await asyncio.get_running_loop().sock_recv(far, 1 << 16)
+    far.sendall(b"554 this is no TLS record\r\n")
+    for waiting in (upgrading, reader.read(), writer.wait_closed()):
+        with pytest.raises(ssl.SSLError):
+            await waiting
+
+
+@pytest.mark.stock_bug("it never tells the protocol of a handshake that timed out")
+async def test_handshake_that_times_out_reaches_wait_closed(tls):
+    _reader, writer, _far = await open_streams()
+    with pytest.raises(ConnectionAbortedError):
+        await writer.start_tls(tls.client, server_hostname="localhost", ssl_handshake_timeout=0.01)
+    closed = asyncio.create_task(writer.wait_closed())
+    await turns()
+    assert closed.done()
+    assert isinstance(closed.exception(), ConnectionAbortedError)
+
+
+async def test_upgrade_after_the_end_of_file_fails_at_once(tls):
+    reader, writer, far = await open_streams()
+    far.shutdown(socket.SHUT_WR)
+    assert await reader.read() == b""
+    with pytest.raises(ConnectionResetError):
+        await writer.start_tls(tls.client, server_hostname="localhost")
+
+
+async def test_upgrade_by_hand_with_asyncios_own_tls_protocol(tls):
+    """Mail servers such as aiosmtpd predate start_tls(), and still do this."""
+    loop = asyncio.get_running_loop()
+    client, served = await protocols.connect(Recorder(), Recorder())
+    handshakes = []
+    for protocol, context, name in [(client, tls.client, "localhost"), (served, tls.server, None)]:
+        handshakes.append(loop.create_future())
+        layer = sslproto.SSLProtocol(loop, protocol, context, handshakes[-1], not name, name)
+        protocol.transport.set_protocol(layer)
+        layer.connection_made(protocol.transport)
+    await asyncio.gather(*handshakes)
+    client.transport.write(b"secret")
+    client.transport.close()
+    assert await served.lost is None
+    assert served.data == b"secret"

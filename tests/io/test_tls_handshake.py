@@ -275,3 +275,26 @@ async def test_tls_over_a_unix_socket(tls, short_dir):
         Recorder, path, ssl=tls.client, server_hostname="localhost"
     )
     await assert_echoes(client)
+
+
+NO_ALERT = pytest.mark.stock_bug("python/cpython#98078", good_from="3.16.0")
+
+
+@NO_ALERT
+async def test_refused_client_is_told_why(tls):
+    server_context, client_context = tls.new_server(), tls.new_client()
+    server_context.minimum_version = ssl.TLSVersion.TLSv1_3
+    client_context.maximum_version = ssl.TLSVersion.TLSv1_2
+    with pytest.raises(ssl.SSLError, match="ALERT_PROTOCOL_VERSION"):
+        await dial(server_context, client_context)
+
+
+@NO_ALERT
+async def test_refused_server_is_told_why(tls):
+    loop, (near, far) = asyncio.get_running_loop(), tcp_pair()
+    _, served = await asyncio.gather(
+        loop.create_connection(Recorder, sock=near, ssl=tls.client, server_hostname="other.test"),
+        loop.connect_accepted_socket(Recorder, far, ssl=tls.server),
+        return_exceptions=True,
+    )
+    assert "ALERT_BAD_CERTIFICATE" in str(served)

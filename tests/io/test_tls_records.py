@@ -1,6 +1,5 @@
 """A TLS stream that arrives in pieces, is cut short or is tampered with."""
 
-import asyncio
 import socket
 import ssl
 
@@ -64,60 +63,6 @@ async def test_forged_record_ends_the_connection_undelivered(tls, recorder, faul
     client.sock.send(forgeries[fault])
     assert isinstance(await served.ending(), ssl.SSLError)
     assert (served.events, served.data) == (["made", "data", "lost"], b"genuine")
-
-
-async def test_close_says_goodbye_and_waits_for_the_answer(tls):
-    client = await serve_hand_driven_client(served := Recorder(), tls)
-    served.transport.write(b"last words")
-    served.transport.close()
-    assert await client.complete(client.tls.read) == b"last words"
-    assert await client.complete(client.tls.read) == b""
-    await turns()
-    assert not served.lost.done()
-    await client.complete(client.tls.unwrap)
-    client.sock.send(client.records())
-    assert await served.ending() is None
-
-
-@pytest.mark.stock_bug("data that crosses its goodbye makes it drop what is still queued")
-async def test_close_delivers_everything_to_a_peer_that_is_still_talking(tls):
-    client = await serve_hand_driven_client(served := Recorder(), tls)
-    served.transport.write(sent := noise(2_000_000))
-    served.transport.close()
-    client.sock.send(client.records(b"crosses the goodbye"))
-    received = bytearray()
-    while piece := await client.complete(lambda: client.tls.read(1 << 16)):
-        received += piece
-    assert_same(received, sent)
-
-
-async def test_abort_says_no_goodbye(tls):
-    tls.client.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF  # some releases set it by default
-    client = await serve_hand_driven_client(served := Recorder(), tls)
-    served.transport.abort()
-    with pytest.raises(ssl.SSLError, match="EOF"):
-        await client.complete(client.tls.read)
-
-
-async def test_unanswered_goodbye_times_out(tls):
-    _client = await serve_hand_driven_client(served := Recorder(), tls, ssl_shutdown_timeout=0.01)
-    served.transport.close()
-    error = await served.ending()
-    assert (type(error), str(error)) == (TimeoutError, "SSL shutdown timed out")
-
-
-async def test_keeping_the_connection_open_at_the_end_of_file_has_no_effect(tls, caplog):
-    ours, peer = await connect(Recorder(eof=lambda _: True), Recorder(), "tls", tls)
-    peer.transport.close()
-    assert await asyncio.gather(ours.ending(), peer.ending()) == [None, None]
-    assert caplog.messages == ["returning true from eof_received() has no effect when using ssl"]
-
-
-async def test_both_ends_close_at_once(tls):
-    ours, peer = await connect(Recorder(), Recorder(), "tls", tls)
-    ours.transport.close()
-    peer.transport.close()
-    assert await asyncio.gather(ours.ending(), peer.ending()) == [None, None]
 
 
 async def test_read_buffer_limits(tls):

@@ -35,7 +35,7 @@ class Servers(LoopPart):
 
         def secure(stream: asyncio.Transport, protocol: asyncio.BaseProtocol) -> None:
             session = new_session(sslcontext, True, None, *timeouts)
-            self._open_tls(stream, protocol, None, True, b"", *session)
+            self._open_tls(stream, protocol, None, True, *session)
 
         def back_off(error: OSError) -> None:
             # The socket stays readable, so watching it would spin.

@@ -22,8 +22,9 @@ def new_session(
     server_hostname: str | None,
     handshake_timeout: float | None,
     shutdown_timeout: float | None,
+    upgraded: object = None,
 ) -> tuple[Any, ...]:
-    """The last arguments of `_open_tls`."""
+    """The last arguments of `_open_tls`. `upgraded` is the protocol that start_tls() was given."""
     ssl = sslproto.ssl
     if ssl is None:
         raise RuntimeError("stdlib ssl module not available")
@@ -37,11 +38,13 @@ def new_session(
     session = context.wrap_bio(
         incoming, outgoing, server_side=server_side, server_hostname=hostname
     )
+    if server_side and (unread := _take_unread_bytes(upgraded)):
+        incoming.write(unread)
     return context, session, incoming, outgoing, *timeouts
 
 
 def _take_unread_bytes(protocol: Any) -> bytes:
-    """A client may send its hello right behind the request for TLS, into the stream's buffer."""
+    """A client may send its hello right behind the request for TLS (python/cpython#142352)."""
     if (
         not issubclass(type(protocol), asyncio.StreamReaderProtocol)
         or (reader := protocol._stream_reader) is None
@@ -78,7 +81,7 @@ class Tls(LoopPart):
         waiter: Waiter = None,
         **options: Any,
     ) -> Any:
-        if not is_native(rawsock):
+        if not is_native(rawsock) or _core.patched("TLS_LAYER"):
             return StockLoop._make_ssl_transport(
                 self, rawsock, protocol, sslcontext, waiter, **options
             )
@@ -92,7 +95,7 @@ class Tls(LoopPart):
         )
         stream = self._open_stream(rawsock, None, None, get("extra"), get("server"), get("context"))
         try:
-            return self._open_tls(stream, protocol, waiter, True, b"", *session)
+            return self._open_tls(stream, protocol, waiter, True, *session)
         except BaseException:
             stream.abort()
             raise
@@ -110,7 +113,8 @@ class Tls(LoopPart):
     ) -> Any:
         ssl = sslproto.ssl
         is_ours = isinstance(transport, _core.StreamTransport | _core.SslTransport)
-        if not (is_ours and ssl and isinstance(sslcontext, ssl.SSLContext)):
+        is_patched = _core.patched("START_TLS") or _core.patched("TLS_LAYER")
+        if is_patched or not (is_ours and ssl and isinstance(sslcontext, ssl.SSLContext)):
             return await StockLoop.start_tls(
                 self,
                 transport,
@@ -123,12 +127,11 @@ class Tls(LoopPart):
             )
         if transport.is_closing():
             return None  # as asyncio documents
-        session = new_session(
-            sslcontext, server_side, server_hostname, ssl_handshake_timeout, ssl_shutdown_timeout
-        )
-        unread = _take_unread_bytes(protocol) if server_side else b""
+        timeouts = ssl_handshake_timeout, ssl_shutdown_timeout
+        session = new_session(sslcontext, server_side, server_hostname, *timeouts, protocol)
         waiter: Waiter = self.create_future()
-        secured = self._open_tls(transport, protocol, waiter, False, unread, *session)
+        secured = self._open_tls(transport, protocol, waiter, False, *session)
+        del session  # OpenSSL is called directly only if nothing else holds the BIOs.
         try:
             await waiter  # type: ignore[misc]
         except BaseException:

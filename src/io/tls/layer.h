@@ -4,7 +4,15 @@
 #include "io/tls/session.h"
 #include "io/transport.h"
 
-typedef enum { NOT_STARTED, HANDSHAKING, OPEN, SHUTTING_DOWN, FINISHED } Phase;
+/* A connection moves down this list. A failure or an abort skips to the end. */
+typedef enum {
+    TLS_NOT_STARTED,
+    TLS_HANDSHAKING,
+    TLS_OPEN,
+    TLS_LAST_READ,     /* inside close(), which delivers what has already arrived */
+    TLS_SHUTTING_DOWN, /* until the peer answers our close_notify */
+    TLS_FINISHED,      /* the transport below is ending, or has ended */
+} TlsPhase;
 
 typedef struct {
     Transport base;
@@ -14,16 +22,19 @@ typedef struct {
     PyObject *waiter;   /* for the handshake; may be NULL */
     PyObject *timer;
     PyObject *handshake_timeout, *shutdown_timeout;
+    double handshake_start;
     Py_ssize_t read_high_water, read_low_water;
     size_t unsent_at_timer; /* when the shutdown timer was set */
     size_t counted;         /* of the buffer below: see tls_buffer_size() */
-    Phase phase;
+    TlsPhase phase;
     bool below_is_full;
     bool announces; /* with connection_made(); start_tls() does not */
     bool was_open;
     bool paused_below;
     bool told_of_eof;
-    bool peer_eof;
+    bool peer_eof;    /* from the transport below */
+    bool drops_input; /* see shutdown.c for these two */
+    bool lingers;
 } Tls;
 
 /* Evaluate `call`, which names `below`, in that transport's critical section. */
@@ -37,31 +48,67 @@ typedef struct {
         }                                                                                          \
     } while (0)
 
-/* output.c */
-
-/* The `write` operation. */
-int tls_write(Transport *transport, const Part *parts, size_t count, const char *method);
-
-/* The `buffer_size` operation. */
-size_t tls_buffer_size(Transport *transport);
-
-/* All that has yet to reach the kernel, through every layer. */
-size_t tls_unsent_size(Tls *self);
-
-/* Encrypt the backlog if the session allows, and pass all that is encrypted to `below`. */
-int tls_flush(Tls *self);
-
-/* tls.c */
-
-int tls_close(Transport *transport);
-int tls_abort(Transport *transport, PyObject *exception);
-int tls_update_reading(Transport *transport);
-
-/* While the protocol has paused reading, input piles up here. Pause `below` at the limit. */
-int tls_limit_input(Tls *self);
+/* tls.c: from one phase to the next */
 
 /* Go on top of `below`, and begin the handshake in the next turn. */
 int tls_start(Tls *self, Transport *below);
 
-/* The handshake or the shutdown has had its time. */
-int tls_time_out(Tls *self);
+/* Do all that the input and the phase allow: now, or in the next turn. */
+int tls_make_progress(Tls *self);
+int tls_schedule_progress(Tls *self);
+
+/* Call the `_on_timeout` method after `seconds`, and not before. NULL only cancels that. */
+int tls_set_timer(Tls *self, PyObject *seconds);
+
+/* transport_fail(), after sending any alert that OpenSSL has written for the peer. */
+int tls_fail(Tls *self, const char *message);
+
+int tls_abort(Transport *transport, PyObject *exception);
+int tls_note_lost(PyObject *tls, PyObject *reason);
+
+/* handshake.c */
+
+int tls_begin_handshake(Tls *self);
+int tls_shake_hands(Tls *self);
+int tls_time_handshake_out(Tls *self);
+
+/* `exception` is NULL for success. */
+int tls_wake_waiter(Tls *self, PyObject *exception);
+
+/* input.c */
+
+int tls_receive(PyObject *tls, const char *data, size_t size);
+int tls_note_eof(PyObject *tls);
+int tls_update_reading(Transport *transport);
+
+/* Make one call to the protocol with the records that have arrived, and notice their end. */
+int tls_read(Tls *self);
+
+/* Call eof_received(), once. */
+int tls_tell_of_eof(Tls *self);
+
+/* While the protocol has paused reading, input piles up here. Pause `below` at the limit. */
+int tls_limit_input(Tls *self);
+
+/* output.c */
+
+int tls_write(Transport *transport, const Part *parts, size_t count, const char *method);
+size_t tls_buffer_size(Transport *transport);
+
+/* All that has yet to leave for the peer: in every layer, and in the kernel. */
+size_t tls_unsent_size(Tls *self);
+
+/* Pass all that is encrypted to `below`. */
+int tls_send_output(Tls *self);
+
+/* The same, after encrypting the backlog if the session allows. */
+int tls_flush(Tls *self);
+
+/* shutdown.c */
+
+int tls_close(Transport *transport);
+
+/* Leave TLS_OPEN for `phase`. */
+int tls_begin_shutdown(Tls *self, TlsPhase phase);
+int tls_shut_down(Tls *self);
+int tls_time_shutdown_out(Tls *self);

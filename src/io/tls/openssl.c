@@ -11,6 +11,7 @@ enum {
     BIO_FLAGS_RETRY_READ = 0x01 | 0x08,
     BIO_FLAGS_ANY_RETRY = 0x0f,
     SSL_ERROR_WANT_READ = 2,
+    SSL_ERROR_ZERO_RETURN = 6,
 };
 
 #define OPENSSL_FUNCTIONS(X)                                                                       \
@@ -34,7 +35,7 @@ static struct {
 #define X(result, name, parameters) result(*name) parameters; // NOLINT(bugprone-macro-parentheses)
     OPENSSL_FUNCTIONS(X)
 #undef X
-    void *bio_method; /* NULL if the library is out of reach */
+    void *_Atomic bio_method; /* NULL if the library is out of reach */
     PyObject *socket_type;
 } library;
 
@@ -113,63 +114,126 @@ openssl_init(void)
     return PyErr_Occurred() ? -1 : 0;
 }
 
+/* Only ssl's own methods raise what these callbacks have raised. */
+static int
+has_callbacks(PyObject *context)
+{
+    PyObject *names[] = {STR(_msg_callback), STR(keylog_filename)};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        PyObject *value;
+        int found = PyObject_GetOptionalAttr(context, names[i], &value);
+        bool is_unset = value == Py_None;
+        Py_XDECREF(value);
+        if (!is_unset) {
+            return found < 0 ? -1 : 1;
+        }
+    }
+    return 0;
+}
+
+/* Trust the pointer only if its neighbours are as expected, and it points back. */
+static bool
+has_known_layout(PyObject *socket, PyObject *context)
+{
+    SslSocket *fields = (SslSocket *)socket;
+    return (size_t)Py_TYPE(socket)->tp_basicsize >= sizeof *fields && fields->weak_socket == NULL &&
+           fields->context == context && fields->ssl != NULL &&
+           library.SSL_get_ex_data(fields->ssl, 0) == socket;
+}
+
+static COLD void
+give_up_for_good(void)
+{
+    library.bio_method = NULL;
+    if (PyErr_WarnEx(PyExc_RuntimeWarning,
+                     "aioev does not recognise this Python's _ssl module; "
+                     "programs run correctly, but TLS is slower",
+                     1) < 0) {
+        PyErr_WriteUnraisable(NULL); /* It is no fault of this connection. */
+    }
+}
+
 int
 openssl_attach(OpenSsl *session, PyObject *socket, TlsBuffers *buffers)
 {
-    if (library.bio_method == NULL || (PyObject *)Py_TYPE(socket) != library.socket_type) {
+    assert(session->socket == NULL);
+    void *method = library.bio_method;
+    if (method == NULL || (PyObject *)Py_TYPE(socket) != library.socket_type) {
         return 0;
     }
-    /* Trust the pointer only if its neighbours are as expected, and it points back. */
-    SslSocket *fields = (SslSocket *)socket;
-    PyObject *context = PyObject_GetAttr(socket, STR(context));
-    if (context == NULL) {
-        return -1;
+    PyObject *context;
+    int refused = PyObject_GetOptionalAttr(socket, STR(context), &context) < 0 ? -1 : 1;
+    if (context != NULL && has_known_layout(socket, context)) {
+        refused = has_callbacks(context);
+    } else if (refused > 0) {
+        give_up_for_good();
     }
-    bool recognised = fields->weak_socket == NULL && fields->context == context &&
-                      library.SSL_get_ex_data(fields->ssl, 0) == socket;
-    Py_DECREF(context);
-    void *bio = recognised ? library.BIO_new(library.bio_method) : NULL;
+    Py_XDECREF(context);
+    void *bio = refused == 0 ? library.BIO_new(method) : NULL;
     if (bio == NULL) {
-        return 0;
+        return status_of(refused);
     }
     library.BIO_set_data(bio, buffers);
     library.BIO_set_init(bio, 1);
-    library.SSL_set_bio(fields->ssl, bio, bio); /* which takes our reference */
-    *session = (OpenSsl){fields->ssl, bio};
+    library.SSL_set_bio(((SslSocket *)socket)->ssl, bio, bio); /* which takes our reference */
+    *session = (OpenSsl){socket, context, bio};
     return 1;
 }
 
 void
 openssl_detach(OpenSsl *session)
 {
-    if (session->ssl != NULL) {
+    if (session->socket != NULL) {
         library.BIO_set_data(session->bio, NULL);
-        session->ssl = NULL;
+        session->socket = NULL;
     }
 }
 
-static inline Py_ssize_t
-outcome(OpenSsl *session, int succeeded, size_t count)
+/* NULL unless attached. A context that the program has put in since may have callbacks. */
+static inline void *
+direct_session(OpenSsl *session)
 {
+    SslSocket *fields = (SslSocket *)session->socket;
+    return likely(fields != NULL && fields->context == session->context) ? fields->ssl : NULL;
+}
+
+static inline Py_ssize_t
+outcome(void *ssl, int succeeded, size_t count, Py_ssize_t at_end)
+{
+    if (unlikely(
+            PyErr_Occurred())) { /* From 3.15, a failed callback leaves its exception raised. */
+        return -1;
+    }
     if (likely(succeeded > 0)) {
         return (Py_ssize_t)count;
     }
-    return library.SSL_get_error(session->ssl, 0) == SSL_ERROR_WANT_READ ? OPENSSL_AGAIN
-                                                                         : OPENSSL_FAILED;
+    int error = library.SSL_get_error(ssl, 0);
+    if (error == SSL_ERROR_WANT_READ) {
+        return OPENSSL_AGAIN;
+    }
+    return error == SSL_ERROR_ZERO_RETURN ? at_end : OPENSSL_DECLINED;
 }
 
 Py_ssize_t
 openssl_read(OpenSsl *session, char *buffer, size_t size)
 {
+    void *ssl = direct_session(session);
+    if (ssl == NULL) {
+        return OPENSSL_DECLINED;
+    }
     size_t count = 0;
-    int succeeded = library.SSL_read_ex(session->ssl, buffer, size, &count);
-    return outcome(session, succeeded, count);
+    int succeeded = library.SSL_read_ex(ssl, buffer, size, &count);
+    return outcome(ssl, succeeded, count, 0);
 }
 
 Py_ssize_t
 openssl_write(OpenSsl *session, const char *data, size_t size)
 {
+    void *ssl = direct_session(session);
+    if (ssl == NULL) {
+        return OPENSSL_DECLINED;
+    }
     size_t count = 0;
-    int succeeded = library.SSL_write_ex(session->ssl, data, size, &count);
-    return outcome(session, succeeded, count);
+    int succeeded = library.SSL_write_ex(ssl, data, size, &count);
+    return outcome(ssl, succeeded, count, OPENSSL_DECLINED);
 }

@@ -1,13 +1,13 @@
 /* The TLS transport's way down: from plain text to the transport below. */
+#include "io/flow.h"
 #include "io/tls/layer.h"
 #include "io/tls/tls.h"
 
-#include "io/flow.h"
-
 enum {
     RECORD_OVERHEAD = 128,
-    /* A large write goes down in pieces of about this size, while they are in the cache. */
-    OUTPUT_PIECE = 112 * 1024,
+    /* A write goes down whole, for one system call, unless it is more than a socket usually holds.
+     * Then pieces of this size save a second copy of it all. */
+    OUTPUT_PIECE = 4 * 1024 * 1024,
 };
 
 static size_t
@@ -32,24 +32,31 @@ tls_buffer_size(Transport *transport)
     return size + self->backlog.size;
 }
 
+static size_t
+unsent_by_stream(Transport *stream)
+{
+    return stream->ops->buffer_size(stream) + platform_unsent_size(transport_descriptor(stream));
+}
+
 size_t
 tls_unsent_size(Tls *self) // NOLINT(misc-no-recursion): once per layer of TLS
 {
     size_t size;
     CALL_BELOW(self, size,
                Py_IS_TYPE(below, TlsType) ? tls_unsent_size((Tls *)below)
-                                          : below->ops->buffer_size(below));
+                                          : unsent_by_stream(below));
     return size + self->backlog.size;
 }
 
-static int
-send_output(Tls *self)
+int
+tls_send_output(Tls *self)
 {
     ByteQueue output = self->session.buffers.output;
     if (output.memory == NULL) {
         return 0;
     }
     self->session.buffers.output = (ByteQueue){0};
+    assert(output.start == 0);
     Part part = {output.memory, output.end, NULL};
     self->counted += self->below_is_full ? part.size : 0;
     int status;
@@ -65,7 +72,7 @@ encrypt_bytes(Tls *self, const char *data, size_t size)
 {
     ByteQueue *output = &self->session.buffers.output;
     size_t done = 0;
-    while (done < size && self->phase != FINISHED) {
+    while (done < size && self->phase != TLS_FINISHED) {
         size_t ahead = Py_MIN(size - done, OUTPUT_PIECE), record = Py_MIN(ahead, RECORD_SIZE);
         if (output->capacity - output->end < record + RECORD_OVERHEAD &&
             !byte_queue_reserve(output, ahead + (RECORD_OVERHEAD * (1 + (ahead / RECORD_SIZE))))) {
@@ -76,7 +83,7 @@ encrypt_bytes(Tls *self, const char *data, size_t size)
         if (count == TLS_AGAIN) {
             break;
         }
-        if (count < 0 || (output->end >= OUTPUT_PIECE && send_output(self) < 0)) {
+        if (count < 0 || (output->end >= OUTPUT_PIECE && tls_send_output(self) < 0)) {
             return -1;
         }
         done += (size_t)count;
@@ -114,9 +121,12 @@ encrypt_parts(Tls *self, const Part *parts, size_t count)
 static int
 encrypt_or_queue(Tls *self, const Part *parts, size_t count)
 {
-    bool must_wait = self->session.is_busy || self->backlog.size > 0 || self->phase < OPEN;
+    if (self->phase >= TLS_OPEN && tls_session_choose_path(&self->session) < 0) {
+        return -1;
+    }
+    bool must_wait = self->session.is_busy || self->backlog.size > 0 || self->phase < TLS_OPEN;
     Py_ssize_t done = must_wait ? 0 : encrypt_parts(self, parts, count);
-    if (done < 0 || self->phase == FINISHED) {
+    if (done < 0 || self->phase == TLS_FINISHED) {
         return done < 0 ? -1 : 0;
     }
     return write_queue_append(&self->backlog, parts, count, (size_t)done);
@@ -129,26 +139,26 @@ tls_flush(Tls *self)
         return 0;
     }
     if (likely(self->backlog.size == 0)) {
-        return send_output(self);
+        return tls_send_output(self);
     }
     WriteQueue backlog = self->backlog;
     self->backlog = (WriteQueue){0};
     int status = encrypt_or_queue(self, backlog.parts + backlog.head, backlog.end - backlog.head);
     write_queue_clear(&backlog);
-    return (status < 0 || send_output(self) < 0) ? -1 : flow_note_progress(&self->base);
+    return (status < 0 || tls_send_output(self) < 0) ? -1 : flow_note_progress(&self->base);
 }
 
 int
 tls_write(Transport *transport, const Part *parts, size_t count, const char *method)
 {
     Tls *self = (Tls *)transport;
-    if (unlikely(self->phase > OPEN)) {
+    if (unlikely(self->phase > TLS_OPEN)) {
         return parts_size(parts, count) == 0
                    ? 0
                    : transport_drop_write(transport, "SSL connection is closed");
     }
     if (encrypt_or_queue(self, parts, count) < 0 || tls_flush(self) < 0) {
-        return transport_fail(transport, "Fatal error on SSL protocol");
+        return tls_fail(self, "Fatal error on SSL protocol");
     }
     return flow_note_growth(transport);
 }

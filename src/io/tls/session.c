@@ -1,67 +1,55 @@
 #include "io/tls/session.h"
 
+#include "cpython/patched.h"
 #include "support/calls.h"
 
 /* A MemoryBIO keeps its greatest size for good, so it gets about one record at a time. */
 enum { ENCRYPTED_RECORD_SIZE = RECORD_SIZE + 1024 };
 
-static PyObject *SSLObject;
-static PyObject *SSLZeroReturnError;
-static PyObject *again_errors;
+/* All NULL if this Python has no TLS, which it says when asked for it. */
+static PyObject *SSLObject, *SSLError, *SSLZeroReturnError, *SSLWantReadError, *SSLSyscallError;
 
 int
 tls_session_init_module(void)
 {
-    PyObject *ssl = import_name("ssl", NULL);
-    if (ssl == NULL) {
-        if (!PyErr_ExceptionMatches(PyExc_ImportError)) {
-            return -1;
-        }
-        PyErr_Clear(); /* This Python has no TLS, and says so when asked for it. */
+    SSLObject = import_name("ssl", "SSLObject");
+    if (SSLObject == NULL && PyErr_ExceptionMatches(PyExc_ImportError)) {
+        PyErr_Clear();
         return 0;
     }
-    SSLObject = PyObject_GetAttrString(ssl, "SSLObject");
-    SSLZeroReturnError = SSLObject ? PyObject_GetAttrString(ssl, "SSLZeroReturnError") : NULL;
-    Py_DECREF(ssl);
-    again_errors =
-        SSLZeroReturnError == NULL ? NULL : import_name("asyncio.sslproto", "SSLAgainErrors");
-    return again_errors == NULL ? -1 : openssl_init();
+    bool found = SSLObject != NULL && (SSLError = import_name("ssl", "SSLError")) != NULL &&
+                 (SSLZeroReturnError = import_name("ssl", "SSLZeroReturnError")) != NULL &&
+                 (SSLWantReadError = import_name("ssl", "SSLWantReadError")) != NULL &&
+                 (SSLSyscallError = import_name("ssl", "SSLSyscallError")) != NULL;
+    return found ? openssl_init() : -1;
 }
 
-static int
-is_inherited(PyObject *ssl_object, PyObject *name)
+bool
+tls_session_raised_ssl_error(void)
 {
-    PyObject *method = PyObject_GetAttr(ssl_object, name);
-    if (method == NULL) {
-        return -1;
-    }
-    PyObject *function = PyMethod_Check(method) ? PyMethod_GET_FUNCTION(method) : NULL;
-    bool inherited = function != NULL && SSLObject != NULL &&
-                     function == class_attribute((PyTypeObject *)SSLObject, name);
-    Py_DECREF(method);
-    return inherited;
+    return PyErr_ExceptionMatches(SSLError);
+}
+
+/* The errors that asyncio takes for a lack of input. */
+static bool
+means_again(PyObject *exception)
+{
+    return PyErr_GivenExceptionMatches(exception, SSLWantReadError) ||
+           PyErr_GivenExceptionMatches(exception, SSLSyscallError);
 }
 
 int
 tls_session_init(TlsSession *session, PyObject *ssl_object, PyObject *incoming, PyObject *outgoing)
 {
     session->ssl_object = Py_NewRef(ssl_object);
-    session->may_hold_plaintext = true;
-    int is_plain = is_inherited(ssl_object, STR(read));
-    is_plain = is_plain > 0 ? is_inherited(ssl_object, STR(write)) : is_plain;
-    if (is_plain < 0) {
-        return -1;
+    session->incoming = Py_NewRef(incoming);
+    session->outgoing = Py_NewRef(outgoing);
+    session->may_attach = session->may_hold_plaintext = session->is_patched = true;
+    if (SSLObject == NULL || !PyType_Check(SSLObject) ||
+        !PyObject_TypeCheck(ssl_object, (PyTypeObject *)SSLObject)) {
+        return 0;
     }
-    session->records =
-        is_plain ? PyObject_GetAttr(ssl_object, STR(_sslobj)) : Py_NewRef(ssl_object);
-    int attached = session->records == NULL
-                       ? -1
-                       : openssl_attach(&session->openssl, session->records, &session->buffers);
-    if (attached == 0) {
-        session->incoming = Py_NewRef(incoming);
-        session->outgoing = Py_NewRef(outgoing);
-    }
-    return Py_MIN(attached, 0);
+    return status_of(PyObject_GetOptionalAttr(ssl_object, STR(_sslobj), &session->inner));
 }
 
 void
@@ -71,7 +59,7 @@ tls_session_clear(TlsSession *session)
     byte_queue_free(&session->buffers.held_input);
     byte_queue_free(&session->buffers.output);
     Py_CLEAR(session->ssl_object);
-    Py_CLEAR(session->records);
+    Py_CLEAR(session->inner);
     Py_CLEAR(session->incoming);
     Py_CLEAR(session->outgoing);
 }
@@ -80,7 +68,7 @@ int
 tls_session_traverse(TlsSession *session, visitproc visit, void *arg)
 {
     Py_VISIT(session->ssl_object);
-    Py_VISIT(session->records);
+    Py_VISIT(session->inner);
     Py_VISIT(session->incoming);
     Py_VISIT(session->outgoing);
     return 0;
@@ -91,7 +79,7 @@ static Py_ssize_t
 as_outcome(PyObject *result)
 {
     if (result == NULL) {
-        if (again_errors == NULL || !PyErr_ExceptionMatches(again_errors)) {
+        if (!means_again(PyErr_Occurred())) {
             return -1;
         }
         PyErr_Clear();
@@ -151,9 +139,8 @@ call_with_memory_bios(TlsSession *session, PyObject *method, PyObject **args, si
             error_restore(exception);
             break;
         }
-        bool can_retry =
-            exception != NULL && PyErr_GivenExceptionMatches(exception, again_errors) &&
-            tls_buffers_input_size(&session->buffers) > 0 && fill_incoming(session, 0) == 0;
+        bool can_retry = means_again(exception) && tls_buffers_input_size(&session->buffers) > 0 &&
+                         fill_incoming(session, 0) == 0;
         if (!can_retry) {
             error_restore(exception);
             return result;
@@ -166,6 +153,7 @@ call_with_memory_bios(TlsSession *session, PyObject *method, PyObject **args, si
 static PyObject *
 call_with_buffers(TlsSession *session, PyObject *method, PyObject **args, size_t nargs)
 {
+    assert(!session->is_busy);
     session->is_busy = true;
     PyObject *result = session->incoming == NULL
                            ? PyObject_VectorcallMethod(method, args, nargs, NULL)
@@ -185,11 +173,53 @@ tls_session_advance(TlsSession *session, PyObject *method)
     return (int)Py_MIN(outcome, 0);
 }
 
+/* The BIOs can go once they are empty, unless wrap_bio() has kept them for the program. */
+static int
+try_to_attach(TlsSession *session)
+{
+    if (!is_only_reference(session->incoming) || !is_only_reference(session->outgoing)) {
+        return 0;
+    }
+    Py_ssize_t unread = fill_incoming(session, 0);
+    if (unread != 0 || drain_outgoing(session) < 0) {
+        return unread > 0 ? 0 : -1;
+    }
+    session->may_attach = false;
+    int attached = openssl_attach(&session->openssl, session->inner, &session->buffers);
+    if (attached > 0) {
+        Py_CLEAR(session->incoming);
+        Py_CLEAR(session->outgoing);
+    }
+    return status_of(attached);
+}
+
+int
+tls_session_choose_path(TlsSession *session)
+{
+    if (unlikely(session->inner == NULL || session->is_busy)) {
+        return 0;
+    }
+    session->is_busy = true;
+    int status = patched_on(session->ssl_object, FAST_TLS_RECORDS);
+    session->is_patched = status != 0;
+    if (unlikely(session->may_attach) && status == 0) {
+        status = try_to_attach(session);
+    }
+    session->is_busy = false;
+    return status_of(status);
+}
+
+static inline PyObject *
+reader_and_writer(TlsSession *session)
+{
+    return session->is_patched ? session->ssl_object : session->inner;
+}
+
 /* Python code gets a bytes object or gives one, never a view of memory that it could keep. */
 static Py_ssize_t
 read_through_python(TlsSession *session, char *buffer, size_t size)
 {
-    PyObject *args[] = {session->records, PyLong_FromSize_t(Py_MIN(size, RECORD_SIZE))};
+    PyObject *args[] = {reader_and_writer(session), PyLong_FromSize_t(Py_MIN(size, RECORD_SIZE))};
     if (args[1] == NULL) {
         return -1;
     }
@@ -218,31 +248,33 @@ Py_ssize_t
 tls_session_read(TlsSession *session, char *buffer, size_t size)
 {
     /* OpenSSL does not read ahead, so with no input there is no record. Asking costs more. */
-    if (!session->may_hold_plaintext && tls_buffers_input_size(&session->buffers) == 0) {
+    if (!session->is_patched && !session->may_hold_plaintext &&
+        tls_buffers_input_size(&session->buffers) == 0) {
         Py_ssize_t held = session->incoming == NULL ? 0 : fill_incoming(session, 0);
         if (held <= 0) {
             return held == 0 ? TLS_AGAIN : -1;
         }
     }
-    Py_ssize_t count = session->openssl.ssl == NULL ? OPENSSL_FAILED
-                                                    : openssl_read(&session->openssl, buffer, size);
-    if (count == OPENSSL_FAILED) {
+    Py_ssize_t count =
+        session->is_patched ? OPENSSL_DECLINED : openssl_read(&session->openssl, buffer, size);
+    if (count == OPENSSL_DECLINED) {
         count = read_through_python(session, buffer, size);
     }
-    session->may_hold_plaintext = count == 0 || (size_t)count == size;
+    session->may_hold_plaintext = session->is_patched || count == 0 || (size_t)count == size;
     return count;
 }
 
 Py_ssize_t
 tls_session_write(TlsSession *session, const char *data, size_t size)
 {
-    Py_ssize_t count = session->openssl.ssl == NULL ? OPENSSL_FAILED
-                                                    : openssl_write(&session->openssl, data, size);
-    if (likely(count != OPENSSL_FAILED)) {
+    Py_ssize_t count =
+        session->is_patched ? OPENSSL_DECLINED : openssl_write(&session->openssl, data, size);
+    if (likely(count != OPENSSL_DECLINED)) {
         return count;
     }
     size = Py_MIN(size, RECORD_SIZE);
-    PyObject *args[] = {session->records, PyBytes_FromStringAndSize(data, (Py_ssize_t)size)};
+    PyObject *args[] = {reader_and_writer(session),
+                        PyBytes_FromStringAndSize(data, (Py_ssize_t)size)};
     if (args[1] == NULL) {
         return -1;
     }

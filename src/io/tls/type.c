@@ -45,11 +45,11 @@ static const TransportOps tls_ops = {
 static PyObject *
 Loop_open_tls(PyObject *loop, PyObject *args)
 {
-    PyObject *below, *protocol, *waiter, *context, *ssl_object, *incoming, *outgoing, *received;
+    PyObject *below, *protocol, *waiter, *context, *ssl_object, *incoming, *outgoing;
     PyObject *handshake_timeout, *shutdown_timeout;
     int announces;
-    if (!PyArg_ParseTuple(args, "OOOpSOOOOOO", &below, &protocol, &waiter, &announces, &received,
-                          &context, &ssl_object, &incoming, &outgoing, &handshake_timeout,
+    if (!PyArg_ParseTuple(args, "OOOpOOOOOO", &below, &protocol, &waiter, &announces, &context,
+                          &ssl_object, &incoming, &outgoing, &handshake_timeout,
                           &shutdown_timeout)) {
         return NULL;
     }
@@ -73,11 +73,8 @@ Loop_open_tls(PyObject *loop, PyObject *args)
     self->read_low_water = READ_HIGH_WATER / 4;
     self->base.extra = Py_BuildValue("{OO}", STR(sslcontext), context);
     int status = -1;
-    if (!byte_queue_append(&self->session.buffers.held_input, PyBytes_AS_STRING(received),
-                           (size_t)PyBytes_GET_SIZE(received))) {
-        PyErr_NoMemory();
-    } else if (self->base.extra != NULL &&
-               tls_session_init(&self->session, ssl_object, incoming, outgoing) == 0) {
+    if (self->base.extra != NULL &&
+        tls_session_init(&self->session, ssl_object, incoming, outgoing) == 0) {
         WITH_OBJECT_LOCKED(below, status = tls_start(self, lower));
     }
     if (status < 0) {
@@ -110,7 +107,10 @@ Tls_can_write_eof(PyObject *self, PyObject *unused)
 static PyObject *
 Tls_on_timeout(Tls *self, PyObject *unused)
 {
-    return none_or_error(tls_time_out(self));
+    if (self->phase == TLS_HANDSHAKING) {
+        return none_or_error(tls_time_handshake_out(self));
+    }
+    return none_or_error(self->phase == TLS_SHUTTING_DOWN ? tls_time_shutdown_out(self) : 0);
 }
 LOCKED_METHOD(Tls_on_timeout)
 
@@ -170,7 +170,7 @@ static int
 Tls_clear(PyObject *object)
 {
     Tls *self = (Tls *)object;
-    self->phase = FINISHED;
+    self->phase = TLS_FINISHED;
     Py_CLEAR(self->below);
     Py_CLEAR(self->waiter);
     Py_CLEAR(self->timer);

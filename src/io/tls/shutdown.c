@@ -1,0 +1,115 @@
+/* The end of a TLS session: our close_notify, and the wait for the peer's.
+ *
+ * Data that crosses our close_notify makes OpenSSL fail, which ends the connection at once, as on
+ * asyncio. That would also lose whatever has yet to leave. So if anything had not left by close(),
+ * such data is dropped instead: until all has left, and then for a moment in which the peer can
+ * read it. Closing a socket that still receives resets the connection. */
+#include "io/batch.h"
+#include "io/tls/layer.h"
+#include "support/calls.h"
+
+#define LINGER_SECONDS 0.25
+
+int
+tls_begin_shutdown(Tls *self, TlsPhase phase)
+{
+    if (batch_send_held(&self->base) < 0 || self->phase != TLS_OPEN) {
+        return PyErr_Occurred() ? -1 : 0;
+    }
+    transport_advance(&self->base, TRANSPORT_CLOSING);
+    self->phase = phase;
+    self->unsent_at_timer = tls_unsent_size(self);
+    self->drops_input = self->unsent_at_timer > 0;
+    if (tls_set_timer(self, self->shutdown_timeout) == 0) {
+        return 0;
+    }
+    /* A second close() would do nothing, so nothing else would end the connection. */
+    return self->base.loop->open ? transport_fail(&self->base, "Fatal error on transport") : -1;
+}
+
+int
+tls_close(Transport *transport)
+{
+    Tls *self = (Tls *)transport;
+    if (self->phase != TLS_OPEN) {
+        return self->phase < TLS_OPEN ? tls_abort(transport, NULL) : 0;
+    }
+    return tls_begin_shutdown(self, TLS_LAST_READ) < 0 ? -1 : tls_make_progress(self);
+}
+
+static int
+drop_input(Tls *self)
+{
+    char unwanted[RECORD_SIZE];
+    Py_ssize_t count;
+    bool peer_is_talking = false;
+    while ((count = tls_session_read(&self->session, unwanted, sizeof unwanted)) > 0) {
+        peer_is_talking = true;
+    }
+    if (count == -1 || !peer_is_talking || self->lingers || tls_unsent_size(self) > 0) {
+        return count == -1 ? -1 : 0;
+    }
+    self->lingers = true;
+    PyObject *seconds = PyFloat_FromDouble(LINGER_SECONDS);
+    int status = seconds == NULL ? -1 : tls_set_timer(self, seconds);
+    Py_XDECREF(seconds);
+    return status;
+}
+
+static int
+close_below(Tls *self, PyObject *unused)
+{
+    int status;
+    CALL_BELOW(self, status, below->ops->close(below));
+    return status;
+}
+TRANSPORT_JOB(close_below, "close");
+
+static int
+complete_shutdown(Tls *self)
+{
+    self->phase = TLS_FINISHED;
+    bool failed = tls_set_timer(self, NULL) < 0 || tls_tell_of_eof(self) < 0;
+    if (failed && !error_leaves_loop()) {
+        return -1;
+    }
+    PyObject *interrupt = PyErr_GetRaisedException();
+    if (self->below != NULL) {
+        transport_schedule(&self->base, &close_below_job, NULL);
+    }
+    return error_restore(interrupt);
+}
+
+int
+tls_shut_down(Tls *self)
+{
+    assert(self->phase == TLS_SHUTTING_DOWN);
+    if ((self->drops_input && drop_input(self) < 0) || tls_flush(self) < 0) {
+        return -1;
+    }
+    int status = 0;
+    if (!self->peer_eof && self->phase == TLS_SHUTTING_DOWN) {
+        status =
+            self->backlog.size > 0 ? TLS_AGAIN : tls_session_advance(&self->session, STR(unwrap));
+    }
+    if (status == -1 || tls_flush(self) < 0) {
+        return -1;
+    }
+    return (status == TLS_AGAIN || self->phase != TLS_SHUTTING_DOWN) ? 0 : complete_shutdown(self);
+}
+
+int
+tls_time_shutdown_out(Tls *self)
+{
+    size_t unsent = tls_unsent_size(self);
+    int status = -1;
+    if (self->lingers) {
+        status = complete_shutdown(self);
+    } else if (unsent < self->unsent_at_timer) { /* The peer is slow, not silent. */
+        self->unsent_at_timer = unsent;
+        status = tls_set_timer(self, self->shutdown_timeout);
+    } else {
+        PyErr_SetString(PyExc_TimeoutError, "SSL shutdown timed out");
+    }
+    return status < 0 ? transport_fail(&self->base, "Fatal error on transport") : 0;
+}
