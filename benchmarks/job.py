@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
+import resource
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -25,6 +26,7 @@ class Sample:
     wall_seconds: float = 0
     memory_bytes: float = 0
     p99_seconds: float | None = None
+    peak_bytes: int | None = None  # Resident, since the process started.
     # These two let a profile be cut down to the measured part.
     started: float = 0
     pid: int = field(default_factory=os.getpid)
@@ -39,6 +41,7 @@ class Job:
     batches: int | None = None  # ...or this many times.
     warm_up: bool = True
     busy_thread: bool = False
+    rate: float = 0  # Requests a second, for a service. 0 is as many as it can take.
     sample: Sample | None = None
 
     @contextlib.contextmanager
@@ -51,6 +54,7 @@ class Job:
         yield sample
         sample.cpu_seconds = clock() - cpu_before
         sample.wall_seconds = time.monotonic() - sample.started
+        sample.peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         self.sample = sample
 
     def spin(self) -> None:

@@ -1,11 +1,12 @@
 """Every row: its workload and its size. No workload is imported until it runs."""
 
+import dataclasses
 import sys
 import sysconfig
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from benchmarks.contenders import AIOFASTNET, FLOOR
+from benchmarks.contenders import AIOFASTNET, BATCHING, FLOOR, MONITORED, TUNED
 
 FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 HAS_EAGER_TASKS = sys.version_info >= (3, 12)
@@ -24,6 +25,11 @@ class Row:
     # Noise only ever adds to pure CPU work, so its best round counts. Otherwise the median does.
     pure_cpu: bool = False
     also: tuple[str, ...] = ()  # Contenders that take part besides the loops.
+    without: tuple[str, ...] = ()  # Loops that sit it out, unless they are named.
+    seconds: float = 0.2  # The least time per sample.
+    most_rounds: int | None = None
+    busy_thread: bool = False
+    half_of: str = ""  # The row whose rate on stock asyncio, halved, is this one's fixed rate.
     scales: bool = True
     warm_up: bool = True
     timeout: float = 10
@@ -40,6 +46,34 @@ def served_row(name: str, title: str, work: str) -> Row:
 
 def network_row(name: str, title: str, workload: str, steps: int, **options: object) -> Row:
     return Row(name, title, workload, CONNECTIONS, steps, options, also=(AIOFASTNET,), timeout=15)
+
+
+def app_row(name: str, title: str, workload: str, steps: int, **options: object) -> Row:
+    also = (AIOFASTNET, BATCHING, *[MONITORED] * (name == "uvicorn"))
+    row = network_row(name, title, f"apps.{workload}", steps, **options)
+    return dataclasses.replace(row, also=also, seconds=0.4)
+
+
+def service_row(name: str, title: str, workload: str, connections: int) -> Row:
+    title = f"{title}, {connections:,} connections"
+    # Samples are long. rloop cannot run them all, and leads on none.
+    row = Row(name, title, f"services.{workload}", connections, 1, also=(TUNED,), timeout=40)
+    return dataclasses.replace(row, without=("rloop",), seconds=2.5)
+
+
+def at_half_load(row: Row) -> Row:
+    title = f"{row.title.rpartition(', ')[0]}, half load"
+    return dataclasses.replace(row, name=f"{row.name}_half", title=title, half_of=row.name, also=())
+
+
+def beside_a_busy_thread(row: Row) -> Row:
+    name, title = f"{row.name}_busy", f"{row.title}, beside a busy thread"
+    changes: dict[str, Any] = {"metric": "wall", "busy_thread": True, "width": min(row.width, 8)}
+    return dataclasses.replace(row, name=name, title=title, seconds=0.4, **changes)
+
+
+def thread_row(name: str, title: str, workload: str) -> Row:
+    return Row(name, title, f"threads:{workload}", 1, 8, metric="wall", scales=False)
 
 
 def lookup_row(name: str, title: str, host: str) -> Row:
@@ -63,7 +97,7 @@ def echo_row(
         connections,
         max(1, trips // connections),
         {"style": style, "client": client, "size": size},
-        also=(AIOFASTNET,) if "tls" in client else (AIOFASTNET, FLOOR),
+        also=(AIOFASTNET, BATCHING, *[FLOOR] * ("tls" not in client)),
         # Rows that are about a number of connections keep it. More datagrams than this in flight
         # would overflow the socket's buffer, and the client does not send again.
         scales=connections == CONNECTIONS and client != "udp",
@@ -72,7 +106,8 @@ def echo_row(
 
 def held_tasks_row(name: str, count: int) -> Row:
     title = f"Hold and finish {count:,} tasks"
-    return Row(name, title, "tasks:hold", count, 1, scales=False, warm_up=False, timeout=60)
+    row = Row(name, title, "tasks:hold", count, 1, scales=False, warm_up=False, timeout=60)
+    return dataclasses.replace(row, most_rounds=2) if count > 100_000 else row
 
 
 def idle_row(name: str, title: str, count: int, client: str) -> Row:
@@ -86,6 +121,7 @@ def idle_row(name: str, title: str, count: int, client: str) -> Row:
         {**options},
         "memory",
         also=(AIOFASTNET,),
+        most_rounds=1,
         scales=False,
         timeout=20,
     )
@@ -201,6 +237,23 @@ TABLE = [
     echo_row("writelines", "writelines of nine parts", style="writelines"),
     echo_row("add_reader", "Echo through add_reader", style="add_reader"),
     Row(
+        "close_duplicated",
+        "Close a duplicated socket beside 4,000 connections",
+        "interfaces:close_duplicated",
+        1,
+        10,
+        scales=False,
+    ),
+    thread_row(
+        "thread_by_task", "to_thread beside a task that yields every 0.1 ms", "beside_a_task"
+    ),
+    thread_row(
+        "thread_sqlite", "sqlite in a thread beside a Queue pipeline", "sqlite_beside_a_pipeline"
+    ),
+    thread_row(
+        "thread_file", "A file read in a thread beside a Queue pipeline", "file_beside_a_pipeline"
+    ),
+    Row(
         "import",
         "Start Python and import the loop",
         "lifecycle:start",
@@ -210,22 +263,42 @@ TABLE = [
         scales=False,
     ),
     cpu_row("new_loop", "Create, run and close a loop", "lifecycle:new_loop", 20, 1),
-    Row("task_memory", "A sleeping task", "memory:sleeping_tasks", 100_000, 1, metric="memory"),
+    Row(
+        "task_memory",
+        "A sleeping task",
+        "memory:sleeping_tasks",
+        100_000,
+        1,
+        metric="memory",
+        most_rounds=1,
+    ),
     idle_row("tcp_memory", "An idle connection", 10_000, "tcp"),
     idle_row("tls_memory", "An idle TLS connection", 500, "tls"),
     held_tasks_row("tasks_10k", 10_000),
+    held_tasks_row("tasks_100k", 100_000),
     held_tasks_row("tasks_1m", 1_000_000),
     parallel_row("one_loop", "Tasks on one loop, wall time", 1),
     parallel_row("two_loops", "Tasks on two loops, wall time", 2),
-    network_row("uvicorn", "uvicorn, bare ASGI", "apps.asgi:bare", 1, tls=False),
-    network_row("uvicorn_tls", "uvicorn, bare ASGI, TLS", "apps.asgi:bare", 1, tls=True),
-    network_row("fastapi", "FastAPI with a middleware", "apps.fastapi_app:serve", 1),
-    network_row("aiohttp_server", "aiohttp server", "apps.aiohttp_app:serve", 1),
-    network_row("aiohttp_client", "aiohttp client", "apps.aiohttp_app:fetch", 40),
-    network_row("ws_echo", "websockets echo", "apps.websocket_app:echo", 40),
-    network_row("ws_broadcast", "websockets broadcast", "apps.websocket_app:fan_out", 40),
-    network_row("redis", "redis-py", "apps.redis_app:get", 40),
-    network_row("asyncpg", "asyncpg", "apps.asyncpg_app:query", 40),
-    Row("anyio", "anyio pipeline", "apps.anyio_app:pipeline", 10, 100),
+    app_row("uvicorn", "uvicorn, bare ASGI", "asgi:bare", 1, tls=False),
+    app_row("uvicorn_tls", "uvicorn, bare ASGI, TLS", "asgi:bare", 1, tls=True),
+    app_row("fastapi", "FastAPI with a middleware", "fastapi_app:serve", 1),
+    app_row("aiohttp_server", "aiohttp server", "aiohttp_app:serve", 1),
+    app_row("aiohttp_client", "aiohttp client", "aiohttp_app:fetch", 40),
+    app_row("ws_echo", "websockets echo", "websocket_app:echo", 40),
+    app_row("ws_broadcast", "websockets broadcast", "websocket_app:fan_out", 40),
+    app_row("redis", "redis-py", "redis_app:get", 40),
+    app_row("asyncpg", "asyncpg", "asyncpg_app:query", 40),
+    Row("anyio", "anyio pipeline", "apps.anyio_app:pipeline", 10, 100, also=(BATCHING,)),
+    service_row("orm", "FastAPI, SQLAlchemy, PostgreSQL", "orm:serve", 200),
+    service_row("wide", "FastAPI with a middleware", "fastapi_services:plain", 2000),
+    service_row("gateway", "Gateway to three backends", "gateway:serve", 400),
+    service_row("django", "Django", "django_service:serve", 100),
+    service_row("sse", "Tokens over SSE", "fastapi_services:tokens", 1000),
+    service_row("crawler", "httpx crawler", "crawler:crawl", 200),
+    service_row("cycles", "FastAPI that leaves cycles", "fastapi_services:cycles", 400),
+]
+TABLE += [at_half_load(row) for row in TABLE if row.name in ("orm", "gateway", "sse")]
+TABLE += [
+    beside_a_busy_thread(row) for row in TABLE if row.name in ("connect", "handshake", "subprocess")
 ]
 ROWS = {row.name: row for row in TABLE}

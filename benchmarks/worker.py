@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import dataclasses
 import functools
+import gc
 import inspect
 import json
 import os
@@ -37,7 +38,7 @@ def count(text: str) -> int:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--seconds", type=positive, default=0.2, help="least time per measurement (default: 0.2)")
+    add("--seconds", type=positive, help="least time per measurement (default: the row's own)")
     add("--scale", type=positive, default=1, help="multiply the tasks or connections alive at once")
     add("--busy-thread", action="store_true", help="run beside a thread that spins in Python")
 
@@ -64,6 +65,8 @@ def main() -> None:
     parser.add_argument("row", choices=ROWS, metavar="ROW")
     parser.add_argument("loop", metavar="LOOP", help=", ".join(contenders.NAMES))
     parser.add_argument("--batches", type=count, help="do fixed work, whatever time it takes")
+    parser.add_argument("--rate", type=positive, default=0, help="requests a second, for a service")
+    parser.add_argument("--tuned", action="store_true", help="raise the collector's threshold")
     add_options(parser)
     arguments = parser.parse_args()
     row = ROWS[arguments.row]
@@ -73,14 +76,20 @@ def main() -> None:
         parser.error(str(error))
     if row.unavailable:
         parser.error(f"{row.name} {row.unavailable}")
+    if row.half_of and not arguments.rate:
+        parser.error(f"{row.name} needs --rate")
     if loop.name == contenders.FLOOR and loop.name not in row.also:
         parser.error(f"{row.name} has no floor")
 
     width = max(1, round(row.width * arguments.scale)) if row.scales else row.width
-    steps = max(1, row.steps // BUSY_STEP_DIVISOR) if arguments.busy_thread else row.steps
+    busy_thread = arguments.busy_thread or row.busy_thread
+    steps = max(1, row.steps // BUSY_STEP_DIVISOR) if busy_thread else row.steps
+    seconds = arguments.seconds or row.seconds
     job = Job(
-        loop, width, steps, arguments.seconds, arguments.batches, row.warm_up, arguments.busy_thread
+        loop, width, steps, seconds, arguments.batches, row.warm_up, busy_thread, arguments.rate
     )
+    if arguments.tuned:
+        gc.set_threshold(contenders.RAISED_THRESHOLD)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     workload = pkgutil.resolve_name(f"benchmarks.workloads.{row.workload}")

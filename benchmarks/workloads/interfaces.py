@@ -11,11 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.job import Job, concurrently
 from benchmarks.peer import HOST
-from benchmarks.workloads.echo import floor
+from benchmarks.workloads.echo import connected, floor, serving
 from benchmarks.workloads.tasks import one
 
 MESSAGE = b"x" * 899 + b"\n"
 FILE_CONTENT = bytes(range(256)) * 256
+IDLE_CONNECTIONS = 4000
 # Sockets in TIME_WAIT would use up the ports.
 RESET_ON_CLOSE = (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
@@ -128,3 +129,25 @@ async def sendfile(job: Job) -> None:
             await concurrently(exchange)(job)
         for _, writer in idle:
             writer.close()
+
+
+async def close_duplicated(job: Job) -> None:
+    """A duplicate, such as a forked child has, keeps a closed socket in the kernel's poll set."""
+
+    async def use_and_close(width: int, steps: int) -> int:
+        done = 0
+        for _ in range(steps):
+            ours, theirs = socket.socketpair()
+            with theirs, ours.dup():
+                with ours:
+                    ours.setblocking(False)
+                    loop.call_soon(theirs.send, b"1")
+                    done += await loop.sock_recv(ours, 1) == b"1"
+                theirs.send(b"2")
+                for _ in range(3):
+                    await asyncio.sleep(0)
+        return done
+
+    loop = asyncio.get_running_loop()
+    async with serving("protocol", "tcp") as port, connected("tcp", port, IDLE_CONNECTIONS, 1):
+        await job.measure(use_and_close)

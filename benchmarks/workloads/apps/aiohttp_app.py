@@ -1,13 +1,11 @@
 """aiohttp as a server and as a client."""
 
-import sys
-
 import aiohttp
 from aiohttp import web
 
 from benchmarks.job import Job
-from benchmarks.peer import HOST, Peer
-from benchmarks.workloads.apps.clients import measure_requests
+from benchmarks.peer import HOST
+from benchmarks.workloads.apps.clients import backend, measure_requests
 from benchmarks.workloads.apps.http_load import BODY, measure_server
 
 
@@ -30,7 +28,5 @@ async def fetch(job: Job) -> None:
         async with session.get(url) as response:
             return response.status == 200 and await response.read() == BODY
 
-    with Peer(sys.executable, "-m", "benchmarks.workloads.apps.http_peer", BODY.decode()) as server:
-        url = f"http://{HOST}:{int(await server.reply())}/"
-        async with aiohttp.ClientSession() as session:
-            await measure_requests(job, request)
+    async with backend(BODY.decode()) as url, aiohttp.ClientSession() as session:
+        await measure_requests(job, request)

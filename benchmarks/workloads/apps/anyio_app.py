@@ -6,7 +6,7 @@ import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
 from benchmarks.job import Job
-from benchmarks.workloads.apps.clients import p99
+from benchmarks.workloads.apps.clients import p99_when_warm
 
 Item = tuple[int, float]  # A number, and when it entered the pipeline.
 BUFFER = 16
@@ -47,4 +47,4 @@ async def pipeline(job: Job) -> None:
         return right
 
     sample = await job.measure(batch)
-    sample.p99_seconds = p99(batches)
+    sample.p99_seconds = p99_when_warm(batches)

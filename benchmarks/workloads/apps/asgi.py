@@ -1,6 +1,8 @@
 """uvicorn, and a bare ASGI app for it."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 from typing import Any
 
 import uvicorn
@@ -18,18 +20,25 @@ async def hello(scope: Any, receive: Any, send: Any) -> None:
     await send({"type": "http.response.body", "body": BODY})
 
 
-async def measure_app(job: Job, app: Any, pem: str | None = None) -> None:
+@contextlib.asynccontextmanager
+async def serving(app: Any, pem: str | None = None) -> AsyncIterator[int]:
+    """Yields the port."""
     config = uvicorn.Config(
         app, HOST, 0, lifespan="off", log_level="warning", access_log=False, ssl_certfile=pem
     )
     server = uvicorn.Server(config)
-    serving = asyncio.create_task(server.serve())
+    task = asyncio.create_task(server.serve())
     while not server.started:
-        if (await asyncio.wait([serving], timeout=0.01))[0]:
-            raise RuntimeError(f"uvicorn did not start: {serving.exception()!r}")
-    await measure_server(job, server.servers[0].sockets[0].getsockname()[1], pem)
+        if (await asyncio.wait([task], timeout=0.01))[0]:
+            raise RuntimeError(f"uvicorn did not start: {task.exception()!r}")
+    yield server.servers[0].sockets[0].getsockname()[1]
     server.servers[0].close()
-    serving.cancel()
+    task.cancel()
+
+
+async def measure_app(job: Job, app: Any, pem: str | None = None) -> None:
+    async with serving(app, pem) as port:
+        await measure_server(job, port, pem)
 
 
 async def bare(job: Job, tls: bool) -> None:

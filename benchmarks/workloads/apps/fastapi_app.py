@@ -7,10 +7,7 @@ from fastapi import FastAPI, Request, Response
 from benchmarks.job import Job
 from benchmarks.workloads.apps.asgi import measure_app
 
-app = FastAPI()
 
-
-@app.middleware("http")
 async def add_header(
     request: Request, call_next: Callable[[Request], Awaitable[Response]]
 ) -> Response:
@@ -19,10 +16,17 @@ async def add_header(
     return response
 
 
-@app.get("/")
-async def hello() -> dict[str, str]:
-    return {"message": "Hello, world!"}
+def new_app() -> FastAPI:
+    app = FastAPI()
+    app.middleware("http")(add_header)
+    return app
 
 
 async def serve(job: Job) -> None:
+    app = new_app()
+
+    @app.get("/")
+    async def hello() -> dict[str, str]:
+        return {"message": "Hello, world!"}
+
     await measure_app(job, app)

@@ -1,12 +1,13 @@
-"""An HTTP server that is cheaper than any client. It prints its port and serves its argument."""
+"""An HTTP server that is cheaper than any client. Arguments: BODY DELAY. It prints its port."""
 
 import asyncio
+import gc
 import sys
 
 from benchmarks.peer import HOST
 from benchmarks.workloads.echo import BACKLOG, Echo
 
-BODY = sys.argv[1].encode()
+BODY, DELAY = sys.argv[1].encode(), float(sys.argv[2])
 REPLY = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(BODY), BODY)
 
 
@@ -15,7 +16,12 @@ class Responder(Echo):
 
     def data_received(self, data: bytes) -> None:
         *requests, self.unanswered = (self.unanswered + data).split(b"\r\n\r\n")
-        self.transport.write(REPLY * len(requests))
+        if DELAY:
+            asyncio.get_running_loop().call_later(
+                DELAY, self.transport.write, REPLY * len(requests)
+            )
+        else:
+            self.transport.write(REPLY * len(requests))
 
 
 async def main() -> None:
@@ -24,4 +30,5 @@ async def main() -> None:
     await asyncio.to_thread(sys.stdin.read)
 
 
+gc.disable()  # Its pauses would count as the client's.
 asyncio.run(main())

@@ -11,7 +11,7 @@ import time
 from websockets.asyncio.client import ClientConnection, connect
 
 from benchmarks.peer import HOST
-from benchmarks.workloads.apps.clients import p99
+from benchmarks.workloads.apps.clients import p99_when_warm
 
 MESSAGE = '{"type": "chat", "room": 17, "user": "user-4711", "text": "See you at the usual place"}'
 # Several messages reach the server in one turn, as when many people write to one room.
@@ -57,7 +57,7 @@ async def main(mode: str, port: str, connections: str) -> None:
             batches.append([])
             print(await run_batch(clients, steps, batches[-1]), flush=True)
         else:
-            print(p99(batches), flush=True)
+            print(p99_when_warm(batches), flush=True)
 
 
 asyncio.run(main(*sys.argv[1:]))

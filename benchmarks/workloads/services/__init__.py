@@ -1,0 +1,1 @@
+"""Services as people run them: hundreds of requests in flight, each waiting for something."""
