@@ -8,7 +8,7 @@ from rich.console import Console
 
 from aioev.cli.errors import UsageError
 from aioev.cli.tables import UNLIMITED_WIDTH, make_console, print_table
-from benchmarks import contenders, groups, native, report, runner, worker
+from benchmarks import contenders, goals, groups, native, page, report, runner, worker
 from benchmarks.groups import Group
 from benchmarks.results import Results
 
@@ -17,20 +17,25 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add(
-        "names", nargs="*", metavar="NAME", help="groups, rows or all (default: tasks callbacks io)"
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="groups, rows, page or all (default: tasks callbacks io)",
     )
     add("--list", action="store_true", help="list the groups and their rows")
     add("--loops", help=f"some of {','.join(contenders.NAMES)} or module:callable")
     add("--rounds", type=worker.count, default=5, help="samples per figure (default: 5)")
+    add("--minutes", type=worker.positive, help="start no round of a row that would end later")
     worker.add_options(parser)
     add("--json", type=Path, metavar="FILE", help="save every sample")
     add("--markdown", type=Path, metavar="FILE", help="write the tables as Markdown")
+    add("--page", type=Path, metavar="FILE", help="write the manual's page, and print the goals")
     add("--chart", type=Path, metavar="FILE", help="draw the main rows as PNG or SVG")
     add("--load", type=Path, action="append", metavar="FILE", help="report on saved samples")
     arguments = parser.parse_intermixed_args()
     if arguments.chart and arguments.chart.suffix not in (".png", ".svg"):
         parser.error("the chart's name must end in .png or .svg")
-    for path in filter(None, (arguments.json, arguments.markdown, arguments.chart)):
+    for path in filter(None, (arguments.json, arguments.markdown, arguments.page, arguments.chart)):
         if path.is_dir() or not path.parent.is_dir():
             parser.error(f"cannot write {path}")
     return arguments
@@ -38,30 +43,32 @@ def parse_arguments() -> argparse.Namespace:
 
 def choose_loops(names: str | None) -> list[str]:
     if names is None:
-        return [name for name in contenders.NAMES if contenders.choose(name).is_installed()]
-    loops = list(dict.fromkeys(names.split(",")))
+        return [name for name in contenders.NAMES if contenders.is_installed(name)]
+    # The tuned contender is one of the others, chosen by their first round.
+    loops = sorted(dict.fromkeys(names.split(",")), key=lambda name: name == contenders.TUNED)
     for name in loops:
-        if not contenders.choose(name).is_installed():
+        if not contenders.is_installed(name):
             raise UsageError(f"{name} is not installed")
     return loops
 
 
-def measure(console: Console, chosen: list[Group], arguments: argparse.Namespace) -> Results:
-    """Print each group as it ends. The JSON is saved after every row, so Ctrl-C loses little."""
-    loops = choose_loops(arguments.loops)
+def measure(chosen: list[Group], arguments: argparse.Namespace) -> Results:
+    """The JSON is saved after every round of a row, so Ctrl-C loses little."""
+    loops, named = choose_loops(arguments.loops), arguments.loops is not None
     for program in native.LIBRARIES:
         native.executable(program)
+    plan = {
+        row.name: taking_part
+        for group in chosen
+        for row in group.rows
+        if not row.unavailable
+        and (taking_part := [name for name in loops if runner.takes_part(name, row, chosen, named)])
+    }
     results = runner.new_results(loops, arguments)
-    console.print(report.describe(results), report.LEGEND, sep="\n")
-    for group in chosen:
-        for row in group.rows:
-            named = arguments.loops is not None
-            taking_part = [name for name in loops if runner.takes_part(name, row, chosen, named)]
-            if taking_part and not row.unavailable and row.name not in results.outcomes:
-                runner.measure_row(row, taking_part, results)
-                if arguments.json:
-                    results.save(arguments.json)
-        report.print_group(console, group, results, markdown=False)
+    for progress in runner.measure(plan, results, arguments.minutes):
+        print(progress, file=sys.stderr)
+        if arguments.json:
+            results.save(arguments.json)
     return results
 
 
@@ -90,17 +97,21 @@ def main() -> int:
         results = load(arguments.load)
         if not arguments.names:
             chosen = groups.select(results.names())
-        print_report(console, chosen, results, markdown=False)
         if arguments.json:
             results.save(arguments.json)
     else:
-        results = measure(console, chosen, arguments)
+        results = measure(chosen, arguments)
+    print_report(console, chosen, results, markdown=False)
     if arguments.markdown:
         with arguments.markdown.open("w") as file:
             plain = Console(
                 file=file, width=UNLIMITED_WIDTH, markup=False, emoji=False, force_terminal=False
             )
             print_report(plain, chosen, results, markdown=True)
+    if arguments.page:
+        arguments.page.write_text(page.write(results))
+        console.print()
+        print_table(console, goals.HEADERS, goals.lines(results), text_columns=(0, 3))
     if arguments.chart:
         from benchmarks import chart  # matplotlib takes a second to import.
 

@@ -5,17 +5,23 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from aioev.cli.errors import UsageError
-from benchmarks.contenders import AIOEV, STOCK
-from benchmarks.results import Results, fastest_rival
+from benchmarks.contenders import AIOEV, BATCHING, STOCK
+from benchmarks.groups import GROUPS
+from benchmarks.results import RIVAL, Results, resolve
 from benchmarks.rows import ROWS
 
 PANELS = {
-    "Tasks and callbacks": "switch spawn future sleep call_soon",
-    "Network I/O": "echo streams sockets tls accept",
-    "Real apps": "uvicorn fastapi aiohttp_server ws_echo redis",
+    "Services": GROUPS["services"].row_names,
+    "Apps at 32 connections": "uvicorn aiohttp_server ws_broadcast redis",
+    "Tasks and callbacks": "switch spawn sleep call_soon",
+    "Network I/O": "echo streams tls",
 }
-BARS = {"aioev": "#0b63ce", "fastest rival on the row": "#e69f00", "uvloop": "#9aa3ad"}
-BAR_HEIGHT = 0.28
+BARS = {
+    AIOEV: ("aioev", "#0b63ce"),
+    BATCHING: ("aioev's batching loop", "#7db4f5"),
+    RIVAL: ("fastest rival on the row", "#e69f00"),
+}
+ROW_HEIGHT = 0.8
 
 
 def draw(results: Results, path: Path) -> None:
@@ -29,22 +35,22 @@ def draw(results: Results, path: Path) -> None:
         if (comparable := {row: f for row, f in rows.items() if {STOCK, AIOEV} <= f.keys()})
     }
     if not panels:
-        raise UsageError("the chart needs asyncio and aioev on the tasks, io or apps rows")
+        raise UsageError("the chart needs asyncio and aioev on services, apps, tasks or io")
     heights = [len(rows) for rows in panels.values()]
-    chart = Figure(figsize=(8.5, 0.46 * sum(heights) + 0.6 * len(panels) + 1), layout="constrained")
+    chart = Figure(figsize=(8.5, 0.42 * sum(heights) + 0.6 * len(panels) + 1), layout="constrained")
     grid = chart.subplots(len(panels), squeeze=False, height_ratios=heights)
     legend = {}
     for (axes,), (title, rows) in zip(grid, panels.items(), strict=True):
         for place, figures in enumerate(rows.values()):
-            shown = (AIOEV, fastest_rival(figures), "uvloop")
-            for offset, (label, contender) in enumerate(zip(BARS, shown, strict=True), -1):
-                if contender not in figures:
-                    continue
+            shown = [each for each in BARS if resolve(each, figures) in figures]
+            height = ROW_HEIGHT / len(shown)
+            for number, each in enumerate(shown):
+                (label, color), contender = BARS[each], resolve(each, figures)
                 speed = figures[STOCK].value / figures[contender].value
-                bar = axes.barh(place + offset * BAR_HEIGHT, speed, BAR_HEIGHT, color=BARS[label])
-                name = "" if label == contender else f" {contender}"
+                middle = place + (number + 0.5) * height - ROW_HEIGHT / 2
+                legend[label] = bar = axes.barh(middle, speed, height, color=color)
+                name = f" {contender}" * (each == RIVAL)
                 axes.bar_label(bar, [f"{speed:.2f}x{name}"], padding=3, fontsize=7.5)
-                legend[label] = bar
         legend["stock asyncio"] = axes.axvline(1, color="#333333", linestyle=":", linewidth=1)
         axes.set_yticks(range(len(rows)), list(rows), fontsize=9)
         axes.set_ylim(len(rows) - 0.45, -0.55)

@@ -13,6 +13,7 @@ class Group:
     title: str
     row_names: str
     subject: str = AIOEV  # The contender that the ratios are about.
+    has_peaks: bool = False  # Whether its peak memory is worth a table.
     quotients: tuple[tuple[str, str, str], ...] = ()  # A title, and two rows to divide.
 
     @property
@@ -22,6 +23,8 @@ class Group:
 
 TREES = " ".join(row.name for row in ASYNC_TREES)
 TABLE = [
+    Group("services", "Services", "orm wide gateway django sse crawler cycles", has_peaks=True),
+    Group("half_load", "Services at half load", "orm_half gateway_half sse_half", has_peaks=True),
     Group("tasks", "Tasks", "switch spawn future sleep"),
     Group("callbacks", "Callbacks and timers", "call_soon timer_cancel timer_fire threadsafe"),
     Group(
@@ -66,14 +69,19 @@ TABLE = [
         "interfaces",
         "Other interfaces",
         "to_thread from_thread getaddrinfo parse_address connect handshake subprocess pipes "
-        "sendfile writelines add_reader",
+        "sendfile writelines add_reader close_duplicated",
+    ),
+    Group(
+        "threads",
+        "Threads beside a loop",
+        "thread_by_task thread_sqlite thread_file connect_busy handshake_busy subprocess_busy",
     ),
     Group("lifecycle", "Starting and stopping", "import new_loop"),
     Group("memory", "Memory", "task_memory tcp_memory tls_memory"),
     Group(
         "scale",
         "Many tasks and connections",
-        "tasks_10k tasks_1m conns_100 conns_10k",
+        "tasks_10k tasks_100k tasks_1m conns_100 conns_10k",
         quotients=(
             ("Growth of the cost per task", "tasks_1m", "tasks_10k"),
             ("Growth of the cost per round trip", "conns_10k", "conns_100"),
@@ -94,10 +102,18 @@ TABLE = [
 ]
 GROUPS = {group.name: group for group in TABLE}
 DEFAULT = ["tasks", "callbacks", "io"]
+# What the manual's page shows: these groups, and these rows of others.
+PAGE_INTERFACES = "echo_1m sendfile subprocess close_duplicated"
+PAGE_SCALE = "tasks_10k tasks_100k tasks_1m"
+PAGE = (
+    "services half_load apps io tasks callbacks accelerated threads memory "
+    f"{PAGE_INTERFACES} {PAGE_SCALE}"
+)
 
 
 def select(names: list[str]) -> list[Group]:
     """The named groups, then one more that holds the rows that were named singly."""
+    names = [each for name in names for each in (PAGE.split() if name == "page" else [name])]
     if unknown := [name for name in names if name not in {*GROUPS, *ROWS, "all"}]:
         raise UsageError(f"no group or row is called {unknown[0]!r}: see --list")
     groups = TABLE if "all" in names else [GROUPS[name] for name in names if name in GROUPS]

@@ -5,15 +5,20 @@ import json
 import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
+from aioev.cli.compare.ratios import ratio
 from aioev.cli.errors import UsageError
-from benchmarks.contenders import NOT_RIVALS
+from benchmarks.contenders import HOLD_WRITES, NOT_RIVALS, OUR_OWN
 from benchmarks.groups import GROUPS
 from benchmarks.job import Sample
 from benchmarks.rows import Row
 
 FORMAT = 1
+# Two baselines that are chosen row by row.
+RIVAL = "best rival"
+PROMPT_RIVAL = "best rival that writes at once"
+Measure = Literal["cost", "p99", "peak"]
 
 
 @dataclass
@@ -37,12 +42,31 @@ class Figure:
         return (max(self.rounds) - min(self.rounds)) / 2 / statistics.median(self.rounds)
 
 
+@dataclass(frozen=True)
+class Advantage:
+    """One contender's figure beside another's. Above 1, it is ahead."""
+
+    ours: Figure
+    theirs: Figure
+    against: str
+
+    @property
+    def value(self) -> float:
+        return self.theirs.value / self.ours.value
+
+    def __str__(self) -> str:
+        shared = min(len(self.ours.rounds), len(self.theirs.rounds))
+        noisy = ratio(self.theirs.rounds[:shared], self.ours.rounds[:shared]).within_noise
+        return f"{'~' * noisy}{self.value:.2f}x"
+
+
 @dataclass
 class Results:
     machine: str
     versions: dict[str, str | None]
     settings: dict[str, Any]
     outcomes: dict[str, dict[str, Outcome]] = field(default_factory=dict)  # By row and contender.
+    rates: dict[str, float] = field(default_factory=dict)  # Of the rows that have a fixed one.
 
     def outcome(self, row: Row, contender: str) -> Outcome | None:
         return self.outcomes.get(row.name, {}).get(contender)
@@ -59,7 +83,7 @@ class Results:
 
     def has_failure_outside_rivals(self) -> bool:
         return any(
-            outcome.failure and contender in NOT_RIVALS
+            outcome.failure and contender in OUR_OWN
             for outcomes in self.outcomes.values()
             for contender, outcome in outcomes.items()
         )
@@ -68,20 +92,42 @@ class Results:
         # A busy thread's own CPU time would swamp the loop's.
         return "wall" if row.metric == "cpu" and self.settings["busy_thread"] else row.metric
 
-    def figures(self, row: Row, *, latency: bool = False) -> dict[str, Figure]:
+    def figures(self, row: Row, measure: Measure = "cost") -> dict[str, Figure]:
         """The figure of each contender that has one."""
-        field = {"cpu": "cpu_seconds", "wall": "wall_seconds", "memory": "memory_bytes"}
+
+        def read(sample: Sample) -> float | None:
+            if measure != "cost":
+                return sample.p99_seconds if measure == "p99" else sample.peak_bytes
+            totals = {
+                "cpu": sample.cpu_seconds,
+                "wall": sample.wall_seconds,
+                "memory": sample.memory_bytes,
+            }
+            return totals[self.metric(row)] / sample.operations
+
         figures = {}
         for contender, outcome in self.outcomes.get(row.name, {}).items():
-            if latency:
-                rounds = [each.p99_seconds for each in outcome.samples if each.p99_seconds]
-            else:
-                total = field[self.metric(row)]
-                rounds = [getattr(each, total) / each.operations for each in outcome.samples]
+            rounds = [value for value in map(read, outcome.samples) if value]
             if rounds and not outcome.failure:
                 value = min(rounds) if row.pure_cpu else statistics.median(rounds)
                 figures[contender] = Figure(value, rounds)
         return figures
+
+    def advantage(
+        self, row: Row, subject: str, baseline: str, measure: Measure = "cost"
+    ) -> Advantage | None:
+        figures = self.figures(row, measure)
+        other = resolve(baseline, figures)
+        if other not in figures or subject not in figures:
+            return None
+        return Advantage(figures[subject], figures[other], other)
+
+    def advantages(
+        self, rows: list[Row], subject: str, baseline: str, measure: Measure = "cost"
+    ) -> list[float]:
+        """For the rows on which both have a figure."""
+        found = (self.advantage(row, subject, baseline, measure) for row in rows)
+        return [advantage.value for advantage in found if advantage]
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps({"format": FORMAT, **dataclasses.asdict(self)}, indent=1) + "\n")
@@ -105,12 +151,15 @@ class Results:
         for key in ("scale", "busy_thread", "python"):
             if self.settings[key] != later.settings[key]:
                 raise UsageError(f"the results differ in {key}, so they cannot share a report")
-        for key in ("rounds", "seconds"):
-            self.settings[key] = min(self.settings[key], later.settings[key])
+        self.rates |= later.rates
         self.versions |= later.versions
         self.outcomes |= later.outcomes
 
 
-def fastest_rival(figures: dict[str, Figure]) -> str | None:
-    rivals = [contender for contender in figures if contender not in NOT_RIVALS]
-    return min(rivals, key=lambda rival: figures[rival].value, default=None)
+def resolve(baseline: str, figures: dict[str, Figure]) -> str:
+    """The contender that a baseline stands for on one row. It may have no figure."""
+    if baseline not in (RIVAL, PROMPT_RIVAL):
+        return baseline
+    left_out = NOT_RIVALS + HOLD_WRITES * (baseline == PROMPT_RIVAL)
+    rivals = [contender for contender in figures if contender not in left_out]
+    return min(rivals, key=lambda rival: figures[rival].value, default=baseline)

@@ -58,7 +58,7 @@ def service_row(name: str, title: str, workload: str, connections: int) -> Row:
     title = f"{title}, {connections:,} connections"
     # Samples are long. rloop cannot run them all, and leads on none.
     row = Row(name, title, f"services.{workload}", connections, 1, also=(TUNED,), timeout=40)
-    return dataclasses.replace(row, without=("rloop",), seconds=2.5)
+    return dataclasses.replace(row, without=("rloop",), seconds=2)
 
 
 def at_half_load(row: Row) -> Row:
@@ -107,7 +107,7 @@ def echo_row(
 def held_tasks_row(name: str, count: int) -> Row:
     title = f"Hold and finish {count:,} tasks"
     row = Row(name, title, "tasks:hold", count, 1, scales=False, warm_up=False, timeout=60)
-    return dataclasses.replace(row, most_rounds=2) if count > 100_000 else row
+    return dataclasses.replace(row, most_rounds=1) if count > 100_000 else row
 
 
 def idle_row(name: str, title: str, count: int, client: str) -> Row:

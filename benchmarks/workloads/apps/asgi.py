@@ -32,6 +32,7 @@ async def serving(app: Any, pem: str | None = None) -> AsyncIterator[int]:
         if (await asyncio.wait([task], timeout=0.01))[0]:
             raise RuntimeError(f"uvicorn did not start: {task.exception()!r}")
     yield server.servers[0].sockets[0].getsockname()[1]
+    await asyncio.gather(*server.server_state.tasks)  # A handler may outlast its reply.
     server.servers[0].close()
     task.cancel()
 

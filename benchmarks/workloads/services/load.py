@@ -9,7 +9,7 @@ from benchmarks.peer import Peer
 from benchmarks.workloads.apps.asgi import serving
 
 # Pools fill and the heap reaches its size. A short trial run needs no steady state.
-LONGEST_WARM_UP = 1.5
+LONGEST_WARM_UP = 1
 
 
 def warm_up_seconds(job: Job) -> float:
