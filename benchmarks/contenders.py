@@ -4,7 +4,7 @@ import importlib
 import os
 from dataclasses import dataclass
 
-from aioev.cli.loops import KNOWN_LOOPS, LoopChoice, LoopFactory, choose_loop
+from aioev.cli.loops import KNOWN_LOOPS, RIVALS, LoopChoice, LoopFactory, choose_loop
 
 STOCK = "asyncio"
 AIOEV = "aioev"
@@ -18,8 +18,7 @@ FLOOR = "floor"
 VARIANTS_OF_AIOEV = (BATCHING, ACCELERATED, MONITORED, UNPACED)
 OUR_OWN = (FLOOR, STOCK, AIOEV, *VARIANTS_OF_AIOEV)
 NOT_RIVALS = (*OUR_OWN, TUNED)
-RIVAL_LOOPS = tuple(name for name in KNOWN_LOOPS if name not in NOT_RIVALS)
-NAMES = (FLOOR, STOCK, *RIVAL_LOOPS, AIOFASTNET, TUNED, AIOEV, *VARIANTS_OF_AIOEV)
+NAMES = (FLOOR, STOCK, *RIVALS, AIOFASTNET, TUNED, AIOEV, *VARIANTS_OF_AIOEV)
 # These take part only in the rows that ask for them.
 EXTRAS = (FLOOR, AIOFASTNET, TUNED, *VARIANTS_OF_AIOEV)
 # Unlike asyncio, these rivals keep what a program writes until the turn ends.
@@ -59,7 +58,6 @@ class WithVariable(LoopChoice):
 
 
 VARIANTS = {
-    BATCHING: LoopChoice(BATCHING, "aioev:new_batching_loop"),
     ACCELERATED: Accelerated(ACCELERATED, KNOWN_LOOPS[AIOEV]),
     MONITORED: WithVariable(MONITORED, KNOWN_LOOPS[AIOEV], setting="AIOEV_MONITOR=0.1"),
     UNPACED: WithVariable(UNPACED, KNOWN_LOOPS[AIOEV], setting="AIOEV_PACE_GC=0"),
