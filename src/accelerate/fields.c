@@ -50,7 +50,7 @@ place_of(Shape *shape, PyObject *instance, int field)
     return (place == NULL || *place == NULL) ? NULL : place;
 }
 
-/* False if the instance has other attributes too, which only their names can tell harmless. */
+/* False if the instance has an attribute whose name has yet to be found harmless. */
 static inline bool
 read_slots(const Shape *shape, InlineValues *stored, PyObject **values)
 {
@@ -62,6 +62,10 @@ read_slots(const Shape *shape, InlineValues *stored, PyObject **values)
             present++;
         }
     }
+    for (uint32_t left = shape->harmless_slots; present < stored->size && left != 0;
+         left &= left - 1) {
+        present += *inline_values_at(stored, (uint8_t)__builtin_ctz(left)) != NULL;
+    }
     if (likely(present == stored->size)) {
         return true;
     }
@@ -69,6 +73,20 @@ read_slots(const Shape *shape, InlineValues *stored, PyObject **values)
         Py_XDECREF(values[field]);
     }
     return false;
+}
+
+/* `Queue[int]()`, for one, gives its instance an `__orig_class__`. */
+static COLD void
+note_harmless_slots(Shape *shape, InlineValues *stored)
+{
+    uint32_t used = 0;
+    for (int slot = 0; slot < Py_MIN(stored->capacity, 32); slot++) {
+        used |= (uint32_t)(stored->values[slot] != NULL) << slot;
+    }
+    for (int field = 0; field < shape->count; field++) {
+        used &= ~(uint32_t)(1ULL << shape->slots[field]);
+    }
+    shape->harmless_slots |= used;
 }
 
 /* One pass finds the fields, and any attribute that overrides a method. */
@@ -105,6 +123,10 @@ read_by_name(Shape *shape, PyObject *instance, FastPaths path, PyObject **values
     }
     bool is_usual;
     WITH_OBJECT_LOCKED(dict, is_usual = read_dict(shape, dict, path, values));
+    InlineValues *stored = (is_usual && shape->has_slots) ? inline_values_of(instance) : NULL;
+    if (stored != NULL) {
+        note_harmless_slots(shape, stored);
+    }
     Py_DECREF(dict);
     return is_usual;
 }

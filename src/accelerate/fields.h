@@ -14,6 +14,7 @@ typedef struct {
     PyTypeObject *class;
     bool has_slots;
     uint8_t slots[MAX_FIELDS];    /* of the fields among an instance's inline values */
+    uint32_t harmless_slots;      /* a bit for each other slot that is known to override nothing */
     _Atomic unsigned plain_as_of; /* a version of the class that left them to instances, or 0 */
 } Shape;
 

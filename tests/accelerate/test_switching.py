@@ -191,6 +191,7 @@ async def test_a_later_override_is_honoured(where):
     def _put(self, item):
         self._queue.append(-item)
 
+    asyncio.Queue[int]().put_nowait(0)  # with another attribute, which is harmless
     queue = asyncio.Queue()
     await queue.put(1)
     if where == "class":
