@@ -10,10 +10,10 @@ UVLOOP = type("Loop", (), {"__module__": "uvloop"})
 AIOEV = "aioev:new_event_loop"
 
 
-def remedy_under(modules, found=UVLOOP, wanted=AIOEV):
+def remedy_under(modules, found=UVLOOP, wanted=AIOEV, **options):
     if not modules:
-        return remedy(found, wanted)
-    names = {"__name__": modules[0], "inner": lambda: remedy_under(modules[1:], found, wanted)}
+        return remedy(found, wanted, **options)
+    names = {"__name__": modules[0], "inner": lambda: remedy_under(modules[1:], found, wanted, **options)}
     return eval("inner()", names)
 
 
@@ -41,8 +41,9 @@ def test_litestar(monkeypatch):
     assert "`uvicorn app:app --loop {loop}`" in remedy_under(["litestar.cli", "uvicorn.main"])
 
 
-def test_aioevs_worker_is_no_advice_for_another_loop():
-    text = remedy_under(["gunicorn.arbiter", "uvicorn.workers"], wanted="asyncio:SelectorEventLoop")
+@pytest.mark.parametrize("options", [{"wanted": "asyncio:SelectorEventLoop"}, {"comparing": True}])
+def test_aioevs_worker_is_no_advice_for_another_loop(options):
+    text = remedy_under(["gunicorn.arbiter", "uvicorn.workers"], **options)
     assert "--as-uvloop" in text and "aioev.gunicorn" not in text
 
 

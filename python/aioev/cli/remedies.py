@@ -25,7 +25,7 @@ OWN_CHOICE = (
 )
 
 
-def remedy(found: type, wanted: str) -> str:
+def remedy(found: type, wanted: str, *, comparing: bool = False) -> str:
     """`found` is the class of the loop that runs, and `wanted` the factory of the other."""
     on_stack = {frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None)}
 
@@ -36,9 +36,9 @@ def remedy(found: type, wanted: str) -> str:
     if not started_by("uvicorn") and not started_by("uvicorn_worker"):
         change = next((BY_MODULE[name] for name in BY_MODULE if started_by(name)), OWN_CHOICE)
     elif started_by("gunicorn"):
-        if wanted != KNOWN_LOOPS["aioev"] or found.__module__.startswith("aioev"):
+        if comparing or wanted != KNOWN_LOOPS["aioev"]:  # aioev's worker has only one loop.
             return f"give gunicorn -k uvicorn.workers.UvicornWorker, and {STAND_IN}"
-        change = "give gunicorn -k aioev.gunicorn.UvicornWorker (for aioev alone)"
+        change = "give gunicorn -k aioev.gunicorn.UvicornWorker"
     elif "litestar" in sys.modules:
         change = f"{UVICORN}, since `litestar run` has no option for the loop"
     elif "uvicorn" in Path(sys.argv[0]).parts[-2:]:

@@ -205,7 +205,8 @@ class Chooser:
             from aioev.cli.remedies import remedy
         except (ImportError, OSError):  # As after setuid.
             return complaint
-        return f"{complaint}. To mend it, {remedy(type(loop), self.spec)}"
+        change = remedy(type(loop), self.spec, comparing=bool(self.notes))
+        return f"{complaint}. To mend it, {change}"
 
     def note(self, line: str) -> None:
         if line in self.said:
