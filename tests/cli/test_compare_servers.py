@@ -2,12 +2,15 @@
 
 import ast
 import json
+import re
 import shlex
 import sys
 
 import pytest
 
 from aioev.cli.compare import wrk
+from aioev.cli.compare.request import Request
+from aioev.cli.errors import RunError
 
 APP = """
     import time
@@ -86,6 +89,7 @@ def test_workers_get_the_request_as_typed_and_their_cpu_time_counts(shell, port)
 def test_error_pages_are_not_throughput(shell, port):
     result = compare_uvicorn(shell, port, "/missing", "--loop", "{loop}")
     assert (result.returncode, result.stdout) == (1, "") and "no request succeeded" in result.stderr
+    assert re.search(r"[1-9]\d* replies had a status of 400 or more", result.stderr)
 
 
 def test_uvicorn_on_a_loop_of_its_own_choice(shell, port):
@@ -125,13 +129,25 @@ def test_a_server_that_daemonises(shell, port):
     assert result.returncode == 1 and "daemonised" in result.stderr
 
 
-def test_a_long_load_does_not_make_wrk_allocate_gigabytes(shell, monkeypatch):
-    """wrk keeps eight bytes for each microsecond of its timeout."""
+@pytest.fixture
+def stub_wrk(shell, monkeypatch):
+    """It keeps its arguments, and reports that nothing was answered."""
     source = f"""
     #!/bin/sh
     echo "$@" > {shlex.quote(str(shell.folder))}/arguments
+    echo '{{"requests": 0, "errors": 0}}'
     """
     shell.write("bin/wrk", source).chmod(0o755)
     monkeypatch.setenv("PATH", str(shell.folder / "bin"))
-    wrk.load("http://127.0.0.1:1/", seconds=3600)
+
+
+def test_a_long_load_does_not_make_wrk_allocate_gigabytes(shell, stub_wrk):
+    """wrk keeps eight bytes for each microsecond of its timeout."""
+    with pytest.raises(RunError, match="none was answered"):
+        wrk.load("http://127.0.0.1:1/", seconds=3600)
     assert "-d3600s --timeout 30s" in shell.read("arguments")
+
+
+def test_an_endpoint_may_be_slower_than_the_warm_up(shell, stub_wrk):
+    wrk.warm_up(Request("http://127.0.0.1:1/"), connections=1)
+    assert "-d1s" in shell.read("arguments")

@@ -13,7 +13,10 @@ AIOEV = "aioev:new_event_loop"
 def remedy_under(modules, found=UVLOOP, wanted=AIOEV, **options):
     if not modules:
         return remedy(found, wanted, **options)
-    names = {"__name__": modules[0], "inner": lambda: remedy_under(modules[1:], found, wanted, **options)}
+    names = {
+        "__name__": modules[0],
+        "inner": lambda: remedy_under(modules[1:], found, wanted, **options),
+    }
     return eval("inner()", names)
 
 

@@ -35,14 +35,20 @@ def test_an_output_that_cannot_encode_a_name(shell, command):
     assert result.returncode == 0 and r"\u51e6\u7406" in result.stdout, result.stderr
 
 
-@pytest.mark.parametrize("first", [RUN_LOOP, "pass"], ids=["with a loop", "before its loop"])
-def test_a_program_that_daemonises(shell, first):
+@pytest.mark.parametrize(
+    ("before", "after"), [("", ""), (RUN_LOOP, RUN_LOOP)], ids=["no loop yet", "a loop in each"]
+)
+def test_a_program_that_daemonises(shell, before, after):
     source = f"""
     import os, signal
+    {before}
+    ready, started = os.pipe()
     if os.fork():
+        os.read(ready, 1)
         os._exit(0)
     os.setsid()
-    {first}
+    {after}
+    os.write(started, b".")
     signal.pause()
     """
     result = shell.aioev(*COMPARE, shell.write("app.py", source))

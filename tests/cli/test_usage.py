@@ -75,6 +75,7 @@ def refused(shell, monkeypatch, capsys):
         ("compare --command true --command 'echo {loop}'", "need --loops"),
         ("compare --as-uvloop --loops mine:make app.py", "--as-uvloop works only with"),
         ("compare no-such-server app:app", "no such command"),
+        ("run no-such-server", "no such command"),
         ("run --loop fast app.py", "invalid choice"),
         ("profile --loop asyncio app.py", "invalid choice"),
     ],

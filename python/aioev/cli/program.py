@@ -51,11 +51,18 @@ class Program:
         return None if self.mode else self.installed_command or Path(self.target)
 
     @property
+    def is_bare_name(self) -> bool:
+        """Whether it could be a command's name as well as a file's."""
+        return not (
+            self.mode or self.target == "-" or os.sep in self.target or self.target.endswith(".py")
+        )
+
+    @property
     def installed_command(self) -> Path | None:
         """The file of a command such as `daphne`, unless `python` could run that name itself."""
-        if self.mode or os.sep in self.target or self.target.endswith(".py"):
+        if not self.is_bare_name or os.path.isfile(self.target):
             return None
-        if os.path.isfile(self.target) or PathFinder.find_spec("__main__", [self.target]):
+        if PathFinder.find_spec("__main__", [self.target]):
             return None
         folders = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable)]
         found = shutil.which(self.target, path=os.pathsep.join(folders + os.get_exec_path()))
@@ -81,8 +88,7 @@ class Program:
                 if not PathFinder.find_spec("__main__", [self.target]):
                     raise UsageError(f"{self.target!r} is a folder without __main__.py") from None
             except OSError as error:
-                bare = self.target == self.script.stem
-                also = ", and no such command is installed" * bare
+                also = ", and no such command is installed" * self.is_bare_name
                 raise UsageError(f"cannot open {self.target!r}: {error.strerror}{also}") from None
 
 

@@ -11,6 +11,8 @@ from .program import Program, environment
 
 
 def main(options: Namespace, program: Program) -> int:
+    if program.is_bare_name:  # Otherwise Python's own message is the one to expect.
+        program.require_exists()
     loop = loop_from(options)
     loop.require_installed()
     command, env = program.command(loop), os.environ | environment(loop)

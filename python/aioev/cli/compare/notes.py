@@ -13,6 +13,7 @@ class Notes:
         self._password = secrets.token_hex(16)  # Any user can connect to a socket without a path.
         self.address = f"{name} {self._password}"
         self.on_chosen_loop: set[int] = set()  # Process ids.
+        self.detached: set[int] = set()  # Those that ran a loop after setsid, as daemons do.
         self.complaints: list[str] = []
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(f"\0{name}")
@@ -31,7 +32,9 @@ class Notes:
         if not note.startswith(f"{self._password} "):
             return
         _, process, line = note.split(" ", 2)
-        if line == "ok":
+        if line == "detached":
+            self.detached.add(int(process))
+        elif line == "ok":
             self.on_chosen_loop.add(int(process))
         else:
             self.complaints.append(line)

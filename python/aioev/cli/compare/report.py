@@ -15,6 +15,7 @@ from .ratios import RISK, SAME_WITHIN
 from .results import Results
 
 JSON_FORMAT = 1
+SHORT_RUN_SECONDS = 0.25
 SCOPE = "CPU time is that of all its processes, and peak memory that of the largest."
 
 
@@ -51,6 +52,10 @@ def cautions(results: Results) -> Iterator[str]:
             f"The machine was busy: other programs used {results.other_work:.0%} of its CPU time."
             " That widens the intervals and can move the figures."
         )
+    if results.program and results.has("cpu_seconds"):
+        used = results.samples(results.names[0], "cpu_seconds")
+        if max(used) < SHORT_RUN_SECONDS:
+            yield "With so little CPU time, starting Python and importing the loop weigh heavily."
     stopping = results.stopping
     if stopping.reason == "time" and not verdicts.is_clear(results, stopping.risk):
         yield (

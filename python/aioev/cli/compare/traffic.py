@@ -8,6 +8,10 @@ from ..errors import RunError
 from . import processes
 
 
+class NoReply(RunError):
+    """The load ended before the server had answered anything."""
+
+
 @dataclass(frozen=True)
 class Load:
     """What a load did. A figure is None if the load does not tell it."""
@@ -28,8 +32,11 @@ def run_load(
     except RunError as error:
         raise type(error)(f"the load {error}", error.output) from None
     load = Load(**{"seconds": finished.wall_seconds, **_figures(finished.stdout)})
+    if load.requests == 0 and load.errors:
+        raise RunError(f"no request succeeded ({load.errors:,.0f} errors)", finished.stderr)
     if load.requests == 0:
-        raise RunError(f"no request succeeded ({load.errors or 0:,.0f} errors)", finished.stderr)
+        cause = f"no request succeeded: none was answered within {load.seconds:.1f} s"
+        raise NoReply(cause, finished.stderr)
     return load
 
 
@@ -44,4 +51,6 @@ def _figures(output: str) -> dict[str, float]:
     for name, value in figures.items():
         if not isinstance(value, int | float) or not 0 <= value < float("inf"):
             raise RunError(f"the load reported {value!r} as its {name}")
+    if figures.get("seconds") == 0 and figures.get("requests"):
+        raise RunError("the load reported 0 as its seconds")
     return figures

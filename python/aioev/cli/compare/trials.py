@@ -70,7 +70,7 @@ def wrk_traffic(options: Namespace) -> Traffic:
         request.host,
         request.port,
         load=lambda: wrk.load(request, seconds=seconds, connections=connections),
-        warm_up=lambda: wrk.load(request, seconds=1, connections=connections),
+        warm_up=lambda: wrk.warm_up(request, connections=connections),
     )
 
 
@@ -105,9 +105,7 @@ class Trial:
             contender.argv, env=env, stdin=self.stdin, keep_stdout=False, timeout=timeout
         )
         require_no_complaint(notes, finished.stderr)
-        # A helper that is left behind does no harm, if the loop's work was done before.
-        loops = notes.on_chosen_loop
-        if loops <= finished.outlived_by and (loops or finished.left_running):
+        if has_daemonised(finished, notes):
             raise RunError(DAEMONISED, finished.stderr)
         require_chosen_loop(contender, notes, finished.stderr)
         return {
@@ -140,6 +138,15 @@ class Trial:
             figures["requests_per_second"] = load.requests / load.seconds
             figures["cpu_seconds_per_request"] = cpu_seconds / load.requests
         return figures | {"server_cpu_seconds": cpu_seconds, "peak_memory_bytes": memory}
+
+
+def has_daemonised(finished: processes.Finished, notes: Notes) -> bool:
+    """A helper that is left behind does no harm, if the program's own loop had done its work."""
+    if not notes.on_chosen_loop:
+        return finished.left_running
+    return notes.on_chosen_loop <= finished.outlived_by or bool(
+        notes.detached & finished.outlived_by
+    )
 
 
 def require_no_complaint(notes: Notes, output: str) -> None:

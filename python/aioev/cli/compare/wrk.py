@@ -2,11 +2,12 @@
 
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import UsageError
 from .request import Request
-from .traffic import Load, run_load
+from .traffic import Load, NoReply, run_load
 
 # wrk leaves slower replies out of the latencies, and allocates 8 MB for each second of this.
 SLOWEST_REPLY_SECONDS = 30
@@ -17,6 +18,9 @@ wrk.format = function() return request end
 
 done = function(summary, latency)
   local e = summary.errors
+  io.stderr:write(string.format(
+    "wrk: %d replies had a status of 400 or more, %d came too late, %d connections failed\\n",
+    e.status, e.timeout, e.connect + e.read + e.write))
   print(string.format(
     '{"requests": %d, "errors": %d, "seconds": %f, "p50_seconds": %f, "p99_seconds": %f}',
     math.max(0, summary.requests - e.status - e.timeout),
@@ -46,3 +50,8 @@ def load(request: Request | str, *, seconds: int, connections: int = 32) -> Load
             env={"AIOEV_REQUEST": str(message)},
             timeout=seconds + 30,
         )
+
+
+def warm_up(request: Request, *, connections: int) -> None:
+    with suppress(NoReply):  # A slow endpoint may still answer within the longer load.
+        load(request, seconds=1, connections=connections)

@@ -8,7 +8,7 @@ AIOEV_LOOP         module:callable that makes the loop
 AIOEV_LOOP_FOLDER  set for a factory of the user's own: one more place to look for it
 AIOEV_ACCELERATE   set to call aioev.accelerate()
 AIOEV_STAND_IN     packages, such as uvloop, whose import gives stand_in.py instead
-AIOEV_NOTES        a socket's name and a password; it gets "ok" or a complaint, in place of stderr
+AIOEV_NOTES        a socket's name and a password; unset, complaints go to stderr
 AIOEV_RECORDINGS   folder for the profiler's recordings
 AIOEV_TRACE        set to record every event too
 """
@@ -134,6 +134,7 @@ class Chooser:
         self.module, _, self.attribute = self.spec.partition(":")
         self.folder = self.settings.get("AIOEV_LOOP_FOLDER", "")
         self.notes = self.settings.get("AIOEV_NOTES", "")
+        self.session = self.notes and os.getsid(0)
         self.said: set[str] = set()
         self.policy_names: dict[str, Any] = {}
         self.made: set[tuple[int, type]] = set()
@@ -192,6 +193,8 @@ class Chooser:
             set_running_loop(loop)
             if loop is not None:
                 self.note("ok" if self.is_chosen(loop) else self.complaint(loop))
+                if self.notes and os.getsid(0) != self.session:
+                    self.note("detached")
             self.on_running(loop)
 
         self.policy_names = make_default(asyncio, self.new_loop)
