@@ -4,15 +4,13 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
-from ecosystem.processes import free_port, running, wait_for_port, wait_until
 
 import aioev
+from benchmarks import databases
 
 HERE = Path(__file__).parent
 MANUAL = (HERE.parents[1] / "docs" / "frameworks.md").read_text()
@@ -20,37 +18,24 @@ MANUAL = (HERE.parents[1] / "docs" / "frameworks.md").read_text()
 
 @pytest.fixture(scope="session")
 def postgres_url():
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    user = "postgres" if os.getuid() == 0 else None  # It refuses to run as root.
-    port = free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        initdb = [programs / "initdb", "--no-sync", "--auth=trust", "--username=test", folder]
-        subprocess.run(initdb, user=user, cwd=folder, check=True)
-        server = [programs / "postgres", "-F", "-D", folder, "-k", folder]
-        with running([*server, "-h", "127.0.0.1", "-p", str(port)], user=user, cwd=folder):
-            probe = [programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]
-            wait_until(lambda: subprocess.run(probe).returncode == 0)
-            yield f"postgresql://test@127.0.0.1:{port}/postgres"
+    with databases.postgresql() as url:
+        yield url
 
 
 @pytest.fixture(scope="session")
-def redis_url(tmp_path_factory):
-    port = free_port()
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with running(command, cwd=tmp_path_factory.mktemp("redis")):
-        wait_for_port(port)
-        yield f"redis://127.0.0.1:{port}"
+def redis_url():
+    with databases.redis() as url:
+        yield url
 
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """Work in a folder that holds app.py and each file that the manual shows."""
-    for name, source in re.findall(r"```python\n# (\S+\.py)\n(.*?)```", MANUAL, re.DOTALL):
+    """Work in a folder that holds the sample apps and each file that the manual shows."""
+    shutil.copytree(HERE / "project", tmp_path, dirs_exist_ok=True)
+    for name, source in re.findall(r"`(\S+\.\w+)`:\n\n```(?:python|json)\n(.*?)```", MANUAL, re.S):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(source)
-    shutil.copy(HERE / "app.py", tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     package_parent = Path(aioev.__file__).parents[1]
     monkeypatch.setenv("PYTHONPATH", str(package_parent.resolve()))
     monkeypatch.chdir(tmp_path)
@@ -63,7 +48,7 @@ def documented(project):
 
     def command(start):
         (line,) = (line for line in MANUAL.splitlines() if line.startswith(start))
-        program, *arguments = shlex.split(line)
-        return [Path(sys.executable).with_name(program), *arguments]
+        # The package is on the path, but its console script is not installed.
+        return ["env", *shlex.split(line.replace("aioev run", "python -m aioev run"))]
 
     return command

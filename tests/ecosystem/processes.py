@@ -10,11 +10,6 @@ import time
 PATIENCE = 60
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def wait_until(predicate):
     deadline = time.monotonic() + PATIENCE
     while not predicate():

@@ -37,7 +37,7 @@ def test_pytest_plugin_runs_tests_and_fixtures_on_aioev(project, plugin, fixture
     test = project / f"{plugin}_tests" / "test_sample.py"
     test.write_text(SAMPLE_TEST.format(plugin=plugin, fixture=fixture))
     # Once installed, looptime patches the loop of every pytest-asyncio test.
-    command = [sys.executable, "-m", "pytest", "-p", "no:looptime_plugin", test]
+    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", plugin, test]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     assert "1 passed" in done.stdout

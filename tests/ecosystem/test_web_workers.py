@@ -1,14 +1,21 @@
-"""Servers with several worker processes, started as the manual says and reloaded under load."""
+"""Web servers, started as the manual says. Most would pick uvloop, which is installed."""
 
 import contextlib
 import http.client
 import json
+import os
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
-from ecosystem.processes import PATIENCE, free_port, running, wait_for_port, wait_until
+import uvloop  # noqa: F401
+from ecosystem.processes import PATIENCE, running, wait_for_port, wait_until
+
+import aioev
+from benchmarks.databases import free_port
 
 CLIENTS = 6
 WORKERS = 2
@@ -33,8 +40,8 @@ def keep_asking(port, stop, replies, unanswered):
     ("start", "address"),
     [
         ("uvicorn app:", "--no-access-log --host 127.0.0.1 --port {}"),
-        ("gunicorn app:asgi_app", "--no-control-socket --bind 127.0.0.1:{}"),
-        ("gunicorn app:aiohttp_app", "--no-control-socket --bind 127.0.0.1:{}"),
+        ("gunicorn app:app --worker-class aioev", "--no-control-socket --bind 127.0.0.1:{}"),
+        ("gunicorn aiohttp_app:", "--no-control-socket --bind 127.0.0.1:{}"),
     ],
     ids=["uvicorn", "gunicorn-uvicorn", "gunicorn-aiohttp"],
 )
@@ -67,3 +74,54 @@ def test_reload_under_load_finishes_every_started_reply(documented, capfd, start
     assert len(unanswered) <= CLIENTS * WORKERS
     assert server.returncode == 0
     assert "Traceback" not in capfd.readouterr().err
+
+
+GUNICORN = "--no-control-socket --bind 127.0.0.1:{}"
+HOST_AND_PORT = "--host 127.0.0.1 --port {}"
+
+
+def loop_that_serves(command, address, **options):
+    port = free_port()
+    with running([*command, *address.format(port).split()], **options):
+        wait_for_port(port)
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, PATIENCE)) as client:
+            client.request("GET", "/")
+            return json.load(client.getresponse())["loop"]
+
+
+@pytest.mark.time_limit(120)
+@pytest.mark.parametrize(
+    ("start", "address"),
+    [
+        pytest.param("uvicorn mysite", HOST_AND_PORT, id="django"),
+        pytest.param("gunicorn app:app --config", GUNICORN, id="gunicorn-asgi"),
+        pytest.param("SANIC_USE_UVLOOP", HOST_AND_PORT, id="sanic"),
+        pytest.param("python granian_aioev.py", HOST_AND_PORT, id="granian"),
+        pytest.param("aioev run hypercorn", "--bind 127.0.0.1:{}", id="hypercorn"),
+        pytest.param("aioev run daphne", "--bind 127.0.0.1 --port {}", id="daphne"),
+    ],
+)
+def test_recipe_serves_on_aioev(documented, capfd, start, address):
+    assert loop_that_serves(documented(start), address) == "aioev"
+    assert "Traceback" not in "".join(capfd.readouterr())
+
+
+@pytest.mark.time_limit(120)
+def test_a_subclass_of_the_worker_keeps_aioev(documented):
+    assert (
+        loop_that_serves(documented("gunicorn app:app --worker-class worker"), GUNICORN) == "aioev"
+    )
+
+
+@pytest.mark.time_limit(120)
+@pytest.mark.parametrize(
+    "start", ["gunicorn app:app --worker-class aioev", "gunicorn aiohttp_app:"]
+)
+def test_workers_serve_where_there_is_no_extension(documented, project, capfd, start):
+    without = project / "without_extension"
+    shutil.copytree(
+        Path(aioev.__file__).parent, without / "aioev", ignore=shutil.ignore_patterns("*.so")
+    )
+    command = [*documented(start), "--workers", "1"]
+    loop_that_serves(command, GUNICORN, env=os.environ | {"PYTHONPATH": str(without)})
+    assert "aioev is using stock asyncio" in capfd.readouterr().err
