@@ -3,6 +3,8 @@
 #include "support/calls.h"
 #include "support/platform.h"
 
+#include <math.h>
+
 /* Without the GIL there are no generations, and so nothing to hold back. */
 #ifdef Py_GIL_DISABLED
 #define HAS_GENERATIONS false
@@ -28,12 +30,14 @@ static struct {
     PyObject *callbacks, *get_threshold, *set_threshold, *get_count, *collect; /* of gc */
     PyObject *check_point;
     int runs;
-    bool middle_was_futile, full_found_garbage;
+    long long young_since_full;
+    bool middle_was_futile;
+    double holds_end;       /* as the last full collection allows */
     bool freed_since_level; /* by an older collection, however little */
     PlatformUsage level;    /* what the program needs when it has no garbage */
     double last_older_collection;
     double deadline; /* by which a loop must end the hold; 0 if there is none */
-} pacer;
+} pacer = {.holds_end = INFINITY};
 
 static _Thread_local int runs_in_this_thread;
 
@@ -111,19 +115,40 @@ take_level(void)
     pacer.freed_since_level = platform_usage(&pacer.level) < 0;
 }
 
+/* Skipping middle collections puts the next full one off too. That may go on only if it would be
+ * futile. If it would free a little, under a tenth of what was allocated, it waits a second. */
 static void
-note_older_collection(long generation, long freed)
+note_full_collection(long freed, double now)
 {
-    bool futile = freed < NEXT_TO_NOTHING;
-    pacer.middle_was_futile = futile;
-    pacer.full_found_garbage = generation == FULL ? !futile : pacer.full_found_garbage;
+    bool freed_little = freed < pacer.young_since_full * YOUNG_THRESHOLD / 10;
+    pacer.young_since_full = 0;
+    if (freed < NEXT_TO_NOTHING || freed_little) {
+        pacer.holds_end = freed < NEXT_TO_NOTHING ? INFINITY : now + LONGEST_HOLD;
+        take_level();
+    } else {
+        pacer.holds_end = 0;
+    }
+}
+
+static void
+note_collection(long generation, long freed)
+{
+    if (generation == YOUNG) {
+        pacer.young_since_full++;
+        return;
+    }
+    pacer.deadline = 0;
+    pacer.last_older_collection = platform_monotonic();
     pacer.freed_since_level |= freed > 0;
+    if (generation == FULL) {
+        note_full_collection(freed, pacer.last_older_collection);
+        return;
+    }
+    pacer.middle_was_futile = freed < NEXT_TO_NOTHING;
     /* Only a full collection shows that no garbage is left, but the first may be far off. */
-    if (futile && (generation == FULL || pacer.level.resident_bytes == 0)) {
+    if (pacer.middle_was_futile && pacer.level.resident_bytes == 0) {
         take_level();
     }
-    pacer.last_older_collection = platform_monotonic();
-    pacer.deadline = 0;
 }
 
 static int
@@ -137,9 +162,9 @@ decide(void)
      * starts early, since the last young collections before a middle one may be other threads'. */
     bool may_start = runs_in_this_thread > 0 && counts[MIDDLE] > OLDER_THRESHOLD / 2;
     double now = platform_monotonic();
-    double deadline = pacer.last_older_collection + LONGEST_HOLD;
-    bool hold = (may_start || pacer.deadline != 0) && pacer.middle_was_futile &&
-                !pacer.full_found_garbage && now < deadline && is_near_level();
+    double deadline = Py_MIN(pacer.last_older_collection + LONGEST_HOLD, pacer.holds_end);
+    bool hold = (may_start || pacer.deadline != 0) && pacer.middle_was_futile && now < deadline &&
+                is_near_level();
     int is_ours = set_hold(hold);
     if (hold && is_ours > 0) {
         pacer.deadline = deadline;
@@ -171,9 +196,7 @@ check_point(PyObject *unused, PyObject *args)
             return NULL;
         }
     }
-    if (values[0] != YOUNG) {
-        note_older_collection(values[0], values[1]);
-    }
+    note_collection(values[0], values[1]);
     return none_or_error(decide());
 }
 

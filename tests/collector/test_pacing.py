@@ -17,6 +17,7 @@ from support.collector import (
     YOUNG_PER_MIDDLE,
     allocate,
     collections,
+    cycle,
     is_held_back,
     is_overdue,
     needs_generations,
@@ -83,6 +84,31 @@ class TestWithGenerations:
             assert is_held_back() and needed
 
         run(grow)
+
+    def test_a_full_collection_that_frees_much_stops_it(self, run):
+        def make_garbage():
+            assert is_held_back()
+            garbage = [cycle() for _ in range(10 * DEFAULTS[YOUNG])]
+            del garbage
+            gc.collect()
+            assert not is_held_back()
+
+        run(make_garbage)
+
+    def test_a_full_collection_that_frees_a_little_waits_one_second_in_all(self, run):
+        def make_garbage():
+            garbage = [cycle() for _ in range(DEFAULTS[YOUNG] // 2)]
+            allocate(2 * YOUNG_PER_MIDDLE)
+            del garbage
+            full, started = collections(FULL), time.monotonic()
+            gc.collect()
+            assert is_held_back() or time.monotonic() > started + 1
+            time.sleep(1)
+            while collections(FULL) == full + 1 and gc.get_count()[FULL] < 5:
+                allocate(2)
+                assert not is_overdue()
+
+        run(make_garbage)
 
     @pytest.mark.parametrize(
         ("setting", "paced"), [("0", False), ("off", False), ("1", True), ("", True)]
