@@ -22,6 +22,7 @@ PlainSocket = next(
     kind for kind in _socket.socket.__subclasses__() if kind.__module__ == socket.__name__
 )
 
+_HOMES = ("_asyncio", "asyncio.", "socket")  # of the classes that are bypassed
 _Loop = asyncio.SelectorEventLoop
 _ssl = vars(sslproto)["ssl"]
 
@@ -54,6 +55,12 @@ BYPASSED: dict[str, dict[object, str]] = {
     },
     "SOCKET_SETUP": {PlainSocket: "getsockname getpeername setsockopt"},
     "CONNECT": {PlainSocket: "connect", _Loop: "_ensure_resolved"},
+    "NEW_SOCKET": {
+        asyncio.base_events: "socket",
+        socket: "socket",
+        PlainSocket: "__init__ setblocking",
+        _Loop: "_connect_sock",
+    },
     "PIPE": {os: "read write"},
     "SENDFILE": {os: "sendfile", _Loop: "sock_sendfile _sock_sendfile_native"},
     "TLS_RECORDS": {_ssl.SSLObject: "read write"} if _ssl else {},
@@ -78,6 +85,7 @@ BYPASSED: dict[str, dict[object, str]] = {
 
 # The C repeats what these functions do, so it must notice when a release changes one.
 COPIED = {
+    "BaseEventLoop._connect_sock",
     "StreamReader._wakeup_waiter",
     "StreamReader.feed_data",
     "StreamReaderProtocol._stream_reader",
@@ -146,7 +154,7 @@ def _is_original(value: object, owner: object, name: str) -> bool:
     if type(value) is ModuleType:
         return value is sys.modules.get(name)
     if isinstance(value, type):
-        return value.__name__ == name and value.__module__.startswith(("_asyncio", "asyncio."))
+        return value.__name__ == name and value.__module__.startswith(_HOMES)
     # A proxy lies about all but its type.
     is_in_c = type(value) in (BuiltinFunctionType, MethodDescriptorType)
     return is_in_c and getattr(value, "__name__", None) == name

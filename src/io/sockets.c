@@ -6,8 +6,6 @@
 #include "loop/scratch.h"
 #include "support/calls.h"
 
-#include <fcntl.h>
-
 static inline bool
 is_plain_socket(Loop *loop, PyObject *socket)
 {
@@ -39,9 +37,7 @@ attempt_method(Loop *loop, PyObject *method, PyObject *const *args, Py_ssize_t n
         return NULL;
     }
     PyObject *result = PyObject_VectorcallMethod(method, args, (size_t)nargs, NULL);
-    if (result == NULL && (PyErr_ExceptionMatches(PyExc_BlockingIOError) ||
-                           PyErr_ExceptionMatches(PyExc_InterruptedError))) {
-        PyErr_Clear();
+    if (result == NULL && forgive_would_block()) {
         return Py_NewRef(Py_None);
     }
     return result;
@@ -153,7 +149,7 @@ can_connect_directly(Loop *loop, PyObject *socket, PyObject *place, Address *add
     }
     /* The kernel's flag can differ from the object's: all duplicates of a descriptor share it. */
     int fd = socket_descriptor(socket), family = platform_socket_family(fd);
-    if (!address_family_is_known(family) || !(fcntl(fd, F_GETFL) & O_NONBLOCK) ||
+    if (!address_family_is_known(family) || descriptor_blocks(fd) ||
         !address_parse(family, place, address)) {
         return 0;
     }
@@ -183,7 +179,25 @@ Loop_attempt_connect(Loop *self, PyObject *const *args, Py_ssize_t nargs)
                : PyErr_SetFromErrno(PyExc_OSError);
 }
 
+/* (family, type, protocol) -> a non-blocking socket, or None to leave it to asyncio. Python's way
+ * releases the GIL twice, which beside a busy thread costs a switch interval each time. */
+static PyObject *
+Loop_open_socket(Loop *self, PyObject *args)
+{
+    int family, type, protocol;
+    if (loop_gives_way(self, FAST_NEW_SOCKET) || audit_hooks_exist() ||
+        !PyArg_ParseTuple(args, "iii", &family, &type, &protocol) || type != SOCK_STREAM) {
+        PyErr_Clear();
+        return Py_NewRef(Py_None);
+    }
+    int fd = platform_open_stream(family, protocol);
+    return fd < 0 ? Py_NewRef(Py_None)
+                  : PyObject_CallFunction(state.socket, "iiii", family, PLATFORM_NONBLOCKING_STREAM,
+                                          protocol, fd);
+}
+
 PyMethodDef sockets_loop_methods[] = {
+    {"_open_socket", AS_METHOD(Loop_open_socket), METH_VARARGS, NULL},
     {"_attempt", AS_METHOD(Loop_attempt), METH_FASTCALL, NULL},
     {"_attempt_recv", AS_METHOD(Loop_attempt_recv), METH_FASTCALL, NULL},
     {"_attempt_recv_into", AS_METHOD(Loop_attempt_recv_into), METH_FASTCALL, NULL},

@@ -129,6 +129,13 @@ platform_send_file(int socket, int file, off_t position, size_t size)
     return sendfile(socket, file, &position, size);
 }
 
+/* It is non-blocking and close-on-exec. */
+static inline int
+platform_open_stream(int family, int protocol)
+{
+    return socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
+}
+
 static inline int
 platform_socket_family(int fd)
 {

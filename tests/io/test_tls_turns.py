@@ -116,9 +116,12 @@ async def play(script, recorder, upgrades, tls):
         loop.call_soon(mark_turn)
 
     class Logging(recorder):
+        def condition(self):
+            return self.transport and (self.transport.is_closing(), self.transport.is_reading())
+
         def note(self, event):
             error = self.lost.done() and type(self.lost.result())
-            log.append((self is ours, event, len(self.data), error))
+            log.append((self is ours, event, len(self.data), error, self.condition()))
             return super().note(event)
 
     async def secure(protocol, sock, context, **options):

@@ -1,10 +1,11 @@
 """The sock_*() calls."""
 
+import contextlib
 import socket
 from typing import TYPE_CHECKING, Any
 
 from .._core import patched
-from .private import LoopPart, base_events
+from .private import LoopPart, StockLoop, base_events
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
@@ -72,6 +73,23 @@ class Sockets(LoopPart):
         await self._writable(sock)
         if error := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(error, f"Connect call failed {address}")
+
+    async def _connect_sock(self, failures: list[Any], target: Any, local: Any = None) -> Any:
+        """One attempt of create_connection(), which finds the error in `failures`."""
+        if local is not None or (sock := self._open_socket(*target[:3])) is None:
+            return await StockLoop._connect_sock(self, failures, target, local)
+        failures.append(own_failures := list[OSError]())
+        try:
+            await self.sock_connect(sock, target[4])
+        except BaseException as error:
+            if isinstance(error, OSError):
+                own_failures.append(error)
+            with contextlib.suppress(OSError):
+                sock.close()
+            raise
+        finally:
+            del failures, own_failures  # They hold the error, whose traceback holds this frame.
+        return sock
 
     async def sock_accept(self, sock: socket.socket) -> tuple[socket.socket, Any]:
         if patched("SOCKET_CALLS"):

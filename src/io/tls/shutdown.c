@@ -16,7 +16,10 @@ tls_begin_shutdown(Tls *self, TlsPhase phase)
     if (batch_send_held(&self->base) < 0 || self->phase != TLS_OPEN) {
         return PyErr_Occurred() ? -1 : 0;
     }
-    transport_advance(&self->base, TRANSPORT_CLOSING);
+    /* After a bare end of file, asyncio's transport is closing only once the one below is. */
+    if (phase == TLS_LAST_READ || self->told_of_eof) {
+        transport_advance(&self->base, TRANSPORT_CLOSING);
+    }
     self->phase = phase;
     self->unsent_at_timer = tls_unsent_size(self);
     self->drops_input = self->unsent_at_timer > 0;
@@ -32,6 +35,7 @@ tls_close(Transport *transport)
 {
     Tls *self = (Tls *)transport;
     if (self->phase != TLS_OPEN) {
+        transport_advance(transport, TRANSPORT_CLOSING);
         return self->phase < TLS_OPEN ? tls_abort(transport, NULL) : 0;
     }
     return tls_begin_shutdown(self, TLS_LAST_READ) < 0 ? -1 : tls_make_progress(self);

@@ -98,6 +98,14 @@ Tls_is_closing(Tls *self, PyObject *unused)
 }
 LOCKED_METHOD(Tls_is_closing)
 
+/* Unlike a plain transport's, it takes no notice of closing. */
+static PyObject *
+Tls_is_reading(Tls *self, PyObject *unused)
+{
+    return PyBool_FromLong(!self->base.reading_paused);
+}
+LOCKED_METHOD(Tls_is_reading)
+
 static PyObject *
 Tls_can_write_eof(PyObject *self, PyObject *unused)
 {
@@ -142,6 +150,7 @@ LOCKED_METHOD(Tls_get_read_size)
 /* write_eof() is the base class's, which raises NotImplementedError as asyncio's TLS does. */
 static PyMethodDef tls_methods[] = {
     {"is_closing", Tls_is_closing_locked, METH_NOARGS, "is_closing($self, /)\n--\n\n"},
+    {"is_reading", Tls_is_reading_locked, METH_NOARGS, "is_reading($self, /)\n--\n\n"},
     {"can_write_eof", Tls_can_write_eof, METH_NOARGS, "can_write_eof($self, /)\n--\n\n"},
     {"set_read_buffer_limits", AS_METHOD(Tls_set_read_limits_locked), METH_FASTCALL | METH_KEYWORDS,
      "set_read_buffer_limits($self, /, high=None, low=None)\n--\n\n"},
