@@ -3,9 +3,12 @@
 /* Past these sizes, copying the bytes costs more than the system call that it saves. */
 enum { LARGEST_HELD_WRITE = 16 * 1024, MOST_HELD = 64 * 1024 };
 
-int
-batch_flush(Transport *self)
+static int
+write_held(Transport *self)
 {
+    if (self->held.size == 0) {
+        return 0;
+    }
     WriteQueue held = self->held;
     self->held = (WriteQueue){0};
     int status =
@@ -14,10 +17,22 @@ batch_flush(Transport *self)
     return status;
 }
 
+int
+batch_flush(Transport *self) // NOLINT(misc-no-recursion): once per layer of TLS
+{
+    int status = write_held(self);
+    if (status == 0 && self->delivery == DELIVER_TO_TLS) {
+        PyObject *above = Py_NewRef(self->protocol);
+        WITH_OBJECT_LOCKED(above, status = batch_flush((Transport *)above));
+        Py_DECREF(above);
+    }
+    return status;
+}
+
 static int
 end_turn(Transport *self, PyObject *unused)
 {
-    return batch_send_held(self);
+    return write_held(self);
 }
 TRANSPORT_JOB(end_turn, "write");
 

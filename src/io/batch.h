@@ -18,9 +18,10 @@ batch_write(Transport *self, const Part *parts, size_t count, const char *method
                                                : batch_hold_or_write(self, parts, count, method);
 }
 
-/* Call this before whatever must come after the writes so far. It may fail the transport. */
+/* Call this before whatever must come after the writes so far, those to any TLS layer above
+ * included. It may fail the transport. */
 static inline int
 batch_send_held(Transport *self)
 {
-    return likely(self->held.size == 0) ? 0 : batch_flush(self);
+    return likely(!self->loop->batches_writes) ? 0 : batch_flush(self);
 }

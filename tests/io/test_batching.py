@@ -13,6 +13,7 @@ import time
 import pytest
 from support.protocols import Recorder, assert_same, attach, connect, noise
 from support.sockets import read_to_eof, reset_on_close, tcp_pair, unix_pair
+from support.versions import since
 from support.waiting import run_one_turn, turns, until
 
 pytestmark = pytest.mark.aioev_only
@@ -103,6 +104,20 @@ async def test_reply_survives_a_callback_that_fails_after_it(kind, tls, loop_err
     ours.transport.write(b"request")
     await ours.ending()
     assert ours.data == b"reply" and loop_errors.pop()
+
+
+@since(3, 13)
+@pytest.mark.parametrize("ending", ["close_clients", "abort_clients"])
+async def test_ending_the_stream_under_tls_sends_them_first(ending, tls):
+    loop, served = asyncio.get_running_loop(), Recorder()
+    server = await loop.create_server(lambda: served, "127.0.0.1", 0, ssl=tls.server)
+    address = server.sockets[0].getsockname()
+    _, client = await loop.create_connection(Recorder, *address, ssl=tls.client)
+    await until(lambda: served.transport)
+    served.transport.write(b"held")
+    getattr(server, ending)()
+    await client.ending()
+    assert client.data == b"held"
 
 
 async def test_plain_text_goes_ahead_of_start_tls(tls):

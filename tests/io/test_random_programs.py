@@ -10,6 +10,7 @@ import asyncio
 import os
 import socket
 import ssl
+import sys
 from contextlib import ExitStack, closing, suppress
 
 import pytest
@@ -17,7 +18,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.sockets import non_blocking, tcp_pair, unix_pair
 
-EXAMPLES = int(os.environ.get("EXAMPLES", "120"))
+EXAMPLES = int(os.environ.get("EXAMPLES", "150"))
 LAST_TURNS = 8
 FLOOD = bytes(400_000)
 
@@ -46,7 +47,7 @@ class Endpoint(asyncio.Protocol):
             try:
                 self.note(step, getattr(self, step)(), self.transport and self.describe())
             except (OSError, RuntimeError) as error:
-                self.note(step, type(error))
+                self.note(step, "failed" if step.startswith("peer") else type(error))
 
     def describe(self):
         return self.transport.is_closing()
@@ -93,7 +94,8 @@ class Endpoint(asyncio.Protocol):
         self.transport.write(b"out")
 
     def write_lines(self):
-        self.transport.writelines([b"one", b"two"])
+        if sys.version_info[:2] != (3, 12) or not self.transport.is_closing():  # 3.12 would break.
+            self.transport.writelines([b"one", b"two"])
 
     def flood(self):
         self.transport.write(FLOOD)
@@ -207,8 +209,14 @@ class Streams(Unix):
 
 
 class Tls(Endpoint):
+    """It keeps off stock asyncio's bugs: close() after an ending breaks the transport, and pausing holds
+    back the end of the handshake, or makes it deaf to close() once the peer has gone."""
+
+    REACTIONS = ("write", "close", "abort", "fail")
+    CALLBACKS = ("made", "data", "lost")
     STEPS = tuple(step for step in Endpoint.STEPS if step != "write_eof")
     make_pair = staticmethod(unix_pair)
+    was_paused = was_ended = False
 
     async def open(self):
         options = {"ssl": self.machine.tls.client, "server_hostname": "localhost"}
@@ -218,6 +226,31 @@ class Tls(Endpoint):
         super().__init__(machine, reactions)
         self.incoming, self.outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self.peer = machine.tls.server.wrap_bio(self.incoming, self.outgoing, server_side=True)
+
+    def close(self):
+        if not self.was_ended:
+            self.was_ended = True
+            super().close()
+
+    def abort(self):
+        self.was_ended = True
+        super().abort()
+
+    def describe(self):
+        """On 3.11, is_closing() ignores the transport below."""
+        return sys.version_info >= (3, 12) and super().describe()
+
+    def cancel(self):
+        return not self.reactions and not self.transport and super().cancel()
+
+    def peer_close(self):
+        if not self.was_paused:
+            super().peer_close()
+
+    def pause_reading(self):
+        if self.far.fileno() >= 0:
+            self.was_paused = True
+            super().pause_reading()
 
     def exchange(self, action):
         with suppress(OSError):
@@ -245,6 +278,7 @@ class Tls(Endpoint):
         return received
 
     def peer_eof(self):
+        self.was_ended = True
         self.exchange(self.peer.unwrap)
 
 
@@ -425,7 +459,7 @@ def endpoints(kind):
     return st.tuples(st.just(kind), reactions, script)
 
 
-KINDS = [Tcp, HalfOpen, Buffered, Unix, Accepted, Streams, Udp, ReadPipe, WritePipe]
+KINDS = [Tcp, HalfOpen, Buffered, Unix, Accepted, Streams, Tls, Udp, ReadPipe, WritePipe]
 PROGRAMS = st.lists(st.one_of(*map(endpoints, KINDS)), min_size=1, max_size=4)
 
 

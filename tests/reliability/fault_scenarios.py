@@ -83,6 +83,8 @@ async def fatal_fault_at_each_call_is_told(tls):
                 break
             told = [loss.errno for loss in near.losses + far.losses if loss]
             assert error in told, (kind, calls, spared, told)
+            if kind == "pipe" and calls == READS:
+                assert reports.pop()["message"] == "Fatal read error on pipe transport"
         assert spared > 1
 
 
