@@ -50,10 +50,10 @@ BYPASSED: dict[str, dict[object, str]] = {
     "RECEIVE": {PlainSocket: "recv recv_into recvfrom"},
     "SEND": {PlainSocket: "send sendmsg sendto"},
     "ACCEPT": {
-        PlainSocket: "accept _accept __init__ setblocking close",
+        PlainSocket: "accept _accept __init__ setblocking",
         _Loop: "_accept_connection _accept_connection2",
     },
-    "SOCKET_SETUP": {PlainSocket: "getsockname getpeername setsockopt"},
+    "SOCKET_SETUP": {PlainSocket: "getsockname getpeername setsockopt close _real_close"},
     "CONNECT": {PlainSocket: "connect", _Loop: "_ensure_resolved"},
     "NEW_SOCKET": {
         asyncio.base_events: "socket",

@@ -20,7 +20,7 @@
     X(connection_made) X(data_received) X(datagram_received) X(eof_received)               \
     X(error_received) X(get_buffer) X(high) X(is_closing) X(list_of_data) X(low) X(pause_writing)      \
     X(peername) X(pipe) X(protocol) X(recv) X(recv_into) X(resume_writing) X(send) X(sendto)       \
-    X(sendmsg) X(socket) X(sockname)                                                                           \
+    X(detach) X(sendmsg) X(socket) X(sockname)                                                                           \
     /* streams */                                                                                  \
     X(_buffer) X(_eof) X(_limit) X(_stream_reader_wr) X(_waiter)
 // clang-format on

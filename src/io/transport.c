@@ -279,20 +279,42 @@ transport_watch_writing(Transport *self, bool on)
     return status_of(watch_remove(self->loop, self->fd, SIDE_WRITE, (PyObject *)self));
 }
 
+/* Leave the socket object closed and return its descriptor; or -1, with no exception, if its own
+ * close() is needed. That waits for the files from makefile(), which `_io_refs` counts. */
+static int
+detach_socket(Transport *self)
+{
+    if (!transport_has_socket(self) || transport_socket_is_patched(self, FAST_SOCKET_SETUP)) {
+        return -1;
+    }
+    PyObject *socket = self->file;
+    int fd = socket_descriptor(socket);
+    if (result_is_true(PyObject_GetAttr(socket, STR(_io_refs))) != 0 || fd < 0 ||
+        PyObject_SetAttr(socket, STR(_closed), Py_True) < 0 ||
+        discard_result(call_inherited(state.raw_socket, STR(detach), socket, NULL, 0, NULL)) < 0) {
+        PyErr_Clear();
+        return -1;
+    }
+    return fd;
+}
+
+/* Python's close() always gives up the GIL, which beside a busy thread takes 5 ms to get back. */
 static int
 close_descriptor(Transport *self)
 {
-    if (self->file != NULL) {
-        return discard_result(call_method(STR(close), self->file));
+    int fd = self->file == NULL ? self->fd : detach_socket(self);
+    if (fd < 0) {
+        return self->file == NULL ? 0 : discard_result(call_method(STR(close), self->file));
     }
-    if (self->fd >= 0) {
-        PyThreadState *thread = platform_close_may_wait(self->fd) ? PyEval_SaveThread() : NULL;
-        close(self->fd);
-        if (thread != NULL) {
-            PyEval_RestoreThread(thread);
-        }
+    PyThreadState *thread = platform_close_may_wait(fd) ? PyEval_SaveThread() : NULL;
+    bool failed = close(fd) < 0 && errno != ECONNRESET;
+    if (thread != NULL) {
+        PyEval_RestoreThread(thread);
     }
-    return 0;
+    if (failed) {
+        PyErr_SetFromErrno(PyExc_OSError);
+    }
+    return failed ? -1 : 0;
 }
 
 int

@@ -158,7 +158,8 @@ platform_close_may_wait(int socket)
 {
     struct linger linger;
     socklen_t size = sizeof linger;
-    return getsockopt(socket, SOL_SOCKET, SO_LINGER, &linger, &size) == 0 && linger.l_onoff != 0;
+    return getsockopt(socket, SOL_SOCKET, SO_LINGER, &linger, &size) == 0 && linger.l_onoff != 0 &&
+           linger.l_linger != 0;
 }
 
 /* Whether the writing end of this pipe or socket turns readable when its reader has left.

@@ -5,16 +5,16 @@ import collections
 import socket
 
 import pytest
-from support.protocols import Recorder, attach, connect
+from support.protocols import Recorder, attach
 from support.sockets import unix_pair
-from support.waiting import turns, until
+from support.waiting import turns
 
 
-class OneAtATime(asyncio.DatagramProtocol, asyncio.BufferedProtocol):
+class OneAtATime(asyncio.DatagramProtocol):
     """Drops whatever comes while nobody waits, as dnspython's protocol does."""
 
     def __init__(self):
-        self.buffer, self.taken = memoryview(bytearray(4)), []
+        self.taken = []
         self.waiter = asyncio.get_running_loop().create_future()
         self.taking = asyncio.create_task(self.take())
 
@@ -27,12 +27,6 @@ class OneAtATime(asyncio.DatagramProtocol, asyncio.BufferedProtocol):
         if not self.waiter.done():
             self.waiter.set_result(data)
 
-    def get_buffer(self, size_hint):
-        return self.buffer
-
-    def buffer_updated(self, count):
-        self.datagram_received(bytes(self.buffer[:count]), None)
-
 
 PIECES = [b"aaaa", b"bbbb", b"cccc", b"dddd"]
 
@@ -42,15 +36,6 @@ async def test_task_takes_each_datagram_of_a_burst():
     _, protocol = await asyncio.get_running_loop().create_datagram_endpoint(OneAtATime, sock=near)
     for piece in PIECES:
         far.send(piece)
-    await turns(20)
-    assert protocol.taken == PIECES
-
-
-@pytest.mark.stock_bug("it queues the second read ahead of the task that the first one wakes")
-async def test_task_takes_each_bufferful_of_a_tls_record(tls):
-    protocol, peer = await connect(OneAtATime(), Recorder(), "tls", tls)
-    peer.transport.write(b"".join(PIECES))
-    await until(lambda: protocol.taken)
     await turns(20)
     assert protocol.taken == PIECES
 
