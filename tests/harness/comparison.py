@@ -66,6 +66,10 @@ def having(outcome, results):
     return {test for test, result in results.items() if result["outcome"] == outcome}
 
 
+def crashed(results):
+    return {test for test, result in results.items() if result.get("crashed")}
+
+
 def deserves_second_try(loop, test, result, racing):
     """Another try on a baseline only raises the bar. aioev gets one where stock asyncio races."""
     # The cause of a crash may be in an earlier test, which another try would leave out.
@@ -106,7 +110,12 @@ def find_faults(suite, results, stock, patterns):
     """Describe each way in which `results` falls short of stock asyncio's."""
     passed = having("passed", results)
     expected = {test for test in results if matches(test, patterns)}
-    stock = stock or rerun(suite, "asyncio", results.keys() - passed - expected)
+    if not stock:
+        stock = rerun(suite, "asyncio", results.keys() - passed - expected)
+        # Or a chance failure on stock asyncio would excuse aioev's.
+        stock |= rerun(suite, "asyncio", having("failed", stock))
+    for test in sorted(crashed(results) - crashed(stock) - having("passed", stock) - expected):
+        yield f"{test}: ends its process, unlike on stock asyncio\n{results[test]['detail']}"
     not_run = {"outcome": "not run", "detail": ""}
     for test in sorted(having("passed", stock) - passed - expected):
         result = results.get(test, not_run)

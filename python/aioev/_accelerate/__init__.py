@@ -42,6 +42,7 @@ patches_of: dict[str, list[Patch]] = {}  # the families that the extension watch
 
 def patches_for(row: Row) -> list[Patch]:
     """Empty if the function has no C version. A module's function is in the package too."""
+    owners: list[object]
     if isinstance(row.owner, dict):
         name, owners = row.name, [sys.modules[row.owner["__name__"]], asyncio]
     else:
