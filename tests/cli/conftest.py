@@ -11,6 +11,9 @@ from pathlib import Path
 import pytest
 
 import aioev
+from aioev.cli import main
+
+FORCE_COLOUR = ("FORCE_COLOR", "TTY_COMPATIBLE")
 
 
 class Shell:
@@ -18,7 +21,7 @@ class Shell:
         self.folder = folder
         self.started = []
         self.env = os.environ | {"PYTHONPATH": str(Path(aioev.__file__).parents[1])}
-        for forces_colour in ("FORCE_COLOR", "TTY_COMPATIBLE"):
+        for forces_colour in FORCE_COLOUR:
             self.env.pop(forces_colour, None)
 
     def write(self, name, source):
@@ -76,6 +79,22 @@ def shell(tmp_path):
     for process in shell.started:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def compare(shell, monkeypatch, capsys):
+    """`aioev compare` in this process, which saves importing its packages for every test."""
+
+    def compare(*words):
+        monkeypatch.chdir(shell.folder)
+        monkeypatch.setenv("PYTHONPATH", shell.env["PYTHONPATH"])
+        status = main(["compare", *map(str, words)])
+        return subprocess.CompletedProcess(words, status, *capsys.readouterr())
+
+    for forces_colour in FORCE_COLOUR:
+        monkeypatch.delenv(forces_colour, raising=False)
+    monkeypatch.setattr(sys, "__stdin__", None)
+    return compare
 
 
 @pytest.fixture

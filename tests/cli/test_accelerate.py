@@ -25,9 +25,9 @@ def test_run_replaces_the_helpers_before_the_program_takes_them(shell, first_imp
     assert shell.read("accelerated") == "True\n"
 
 
-def test_compare_shows_aioev_with_and_without(shell):
+def test_compare_shows_aioev_with_and_without(compare, shell):
     shell.write("app.py", APP)
-    result = shell.aioev("compare", "--accelerate", "--loops", "aioev", "--runs", 1, "app.py")
+    result = compare("--accelerate", "--loops", "aioev", "--runs", 1, "app.py")
     assert "| aioev+accelerate" in result.stdout and "Ratio to aioev " in result.stdout
     assert shell.read("accelerated").split() == ["True", "False", "False", "True"]
 

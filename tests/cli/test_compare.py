@@ -11,6 +11,8 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
+from aioev.cli.compare.trials import Trial
+
 PYTHON = shlex.quote(sys.executable)
 LOG_LOOP = """
     import asyncio, os, subprocess, sys
@@ -75,24 +77,24 @@ def test_a_factory_of_the_users_own_and_a_progress_bar(shell):
         ("asyncio.SelectorEventLoop().run_until_complete(asyncio.sleep(0))", "another loop"),
     ],
 )
-def test_a_bad_run_gives_no_figures(shell, source, cause):
+def test_a_bad_run_gives_no_figures(compare, shell, source, cause):
     shell.write("app.py", f"import asyncio, os, sys; os.write(2, b'last words\\n'); {source}")
-    result = shell.aioev("compare", "--loops", "aioev", "--json", "out.json", "app.py")
+    result = compare("--loops", "aioev", "--json", "out.json", "app.py")
     assert (result.returncode, result.stdout) == (1, "")
     assert cause in result.stderr and "last words" in result.stderr
     saved = json.loads(shell.read("out.json"))
     assert saved["runs"] == [] and cause in saved["failures"][0]["cause"]
 
 
-def test_the_right_class_from_the_wrong_factory_is_another_loop(shell):
+def test_the_right_class_from_the_wrong_factory_is_another_loop(compare, shell):
     shell.write("mine.py", "import asyncio\ndef make(): return asyncio.SelectorEventLoop()")
     source = "import asyncio; asyncio.SelectorEventLoop().run_until_complete(asyncio.sleep(0))"
-    result = shell.aioev("compare", "--loops", "mine:make", "-c", source)
+    result = compare("--loops", "mine:make", "-c", source)
     assert result.returncode == 1 and "another loop" in result.stderr
 
 
-def test_a_timeout(shell):
-    result = shell.aioev("compare", "--timeout", 0.1, "-c", "import signal; signal.pause()")
+def test_a_timeout(compare):
+    result = compare("--timeout", 0.1, "-c", "import signal; signal.pause()")
     assert (result.returncode, result.stdout) == (1, "") and "timed out" in result.stderr
 
 
@@ -126,44 +128,30 @@ def test_ctrl_c_keeps_the_finished_runs_and_leaves_no_process(shell):
     assert saved["interrupted"] and len(saved["runs"]) == 2
 
 
-def test_it_stops_when_the_answer_is_clear(shell, port):
-    """The figure comes from the load, so that no timing decides."""
-    server = f"{PYTHON} -S server.py {port}"
-    shell.write(
-        "server.py",
-        """
-        import _socket, signal, sys
-        listener = _socket.socket()
-        listener.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
-        listener.bind(("127.0.0.1", int(sys.argv[1])))
-        listener.listen()
-        signal.pause()
-        """,
-    )
-    commands = [
-        f"""--command=echo '{{"seconds": {seconds}}}' > figures; {server}""" for seconds in (1, 10)
-    ]
-    options = ["--port", port, "--load", "cat figures", "--time-limit", 3600, "--json", "out.json"]
-    result = shell.aioev("compare", *commands, *options, "--fail-if-slower", "5%")
+def test_it_stops_when_the_answer_is_clear(compare, shell, monkeypatch):
+    seconds = {"A": 1, "B": 10}
+    monkeypatch.setattr(Trial, "measure", lambda _, each: {"wall_seconds": seconds[each.name]})
+    commands = ["--command", "true", "--command", "true"]
+    result = compare(*commands, "--json", "out.json", "--fail-if-slower", "5%")
     assert result.returncode == 3, result.stderr
-    assert "B is 900.0% worse than A in load wall time" in result.stdout
+    assert "B is 900.0% worse than A in wall time" in result.stdout
     saved = json.loads(shell.read("out.json"))
     assert (saved["rounds"], saved["stopped_by"]) == (5, "clear")
     assert saved["fail_if_slower"] == {"percent": 5, "passed": False}
 
 
-def test_it_stops_when_the_time_is_used(shell):
+def test_it_stops_when_the_time_is_used(compare, shell):
     commands = ["--command", "echo A >> log", "--command", "echo B >> log"]
-    result = shell.aioev("compare", *commands, "--time-limit", 0.001, "--fail-if-slower", 1e9)
+    result = compare(*commands, "--time-limit", 0.001, "--fail-if-slower", 1e9)
     assert result.returncode == 0 and shell.read("log").split() == ["B", "A", "A", "B"]
     for text in ("B: echo B >> log", "Cannot tell", "time limit of 0.001 s", "Passed", "in doubt"):
         assert text in result.stdout
 
 
-def test_commands_on_a_chosen_loop(shell):
+def test_commands_on_a_chosen_loop(compare, shell):
     shell.write("app.py", LOG_LOOP + "\n    assert sys.argv[1] == 'aioev:new_event_loop'")
     commands = [f"--command={PYTHON} app.py {{loop}} {word}" for word in ("old", "new")]
-    result = shell.aioev("compare", *commands, "--loops", "aioev", "--runs", 1)
+    result = compare(*commands, "--loops", "aioev", "--runs", 1)
     assert "Switch from A on aioev to B on aioev?" in result.stdout, result.stderr
     assert shell.read("log").split() == ["aioev"] * 4
 
@@ -171,9 +159,9 @@ def test_commands_on_a_chosen_loop(shell):
 @pytest.mark.parametrize(
     ("wanted", "factory"), [("aioev", "new_batching_loop"), ("aioev-batching", "new_event_loop")]
 )
-def test_one_of_aioevs_loops_does_not_pass_for_the_other(shell, wanted, factory):
+def test_one_of_aioevs_loops_does_not_pass_for_the_other(compare, wanted, factory):
     source = f"import aioev, asyncio; aioev.run(asyncio.sleep(0), loop_factory=aioev.{factory})"
-    result = shell.aioev("compare", "--loops", wanted, "-c", source)
+    result = compare("--loops", wanted, "-c", source)
     assert result.returncode == 1 and "another loop" in result.stderr
 
 

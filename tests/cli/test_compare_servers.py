@@ -13,9 +13,10 @@ from aioev.cli.compare.request import Request
 from aioev.cli.errors import RunError
 
 APP = """
-    import time
+    import asyncio, time
 
     async def app(scope, receive, send):
+        await asyncio.sleep(0.05)
         started = time.process_time()
         while time.process_time() < started + 0.002:
             pass
@@ -55,26 +56,28 @@ CLIENT = """
 """
 
 
-def compare_uvicorn(shell, port, path, *uvicorn_options, request=()):
+def compare_uvicorn(compare, shell, port, path, *uvicorn_options, request=()):
     shell.write("app.py", APP)
     url = f"http://127.0.0.1:{port}{path}"
-    options = f"--loops aioev --runs 1 --duration 1 --json out.json --url {url}"
+    options = f"--loops aioev --runs 1 --duration 1 --connections 2 --json out.json --url {url}"
     uvicorn = f"uvicorn app:app --port {port} --lifespan off"
-    return shell.aioev("compare", *options.split(), *request, *uvicorn.split(), *uvicorn_options)
+    return compare(*options.split(), *request, *uvicorn.split(), *uvicorn_options)
 
 
-def compare_with_load(shell, port, load, *program):
+def compare_with_load(compare, shell, port, load, *program):
     shell.write("server.py", SERVER)
     shell.write("client.py", CLIENT)
     load = load.format(client=f"{shlex.quote(sys.executable)} client.py {port}")
     options = ["--loops", "aioev", "--runs", 1, "--port", port, "--load", load]
-    return shell.aioev("compare", *options, *(program or ["server.py", port]))
+    return compare(*options, *(program or ["server.py", port]))
 
 
-def test_workers_get_the_request_as_typed_and_their_cpu_time_counts(shell, port):
+def test_workers_get_the_request_as_typed_and_their_cpu_time_counts(compare, shell, port):
     text = """-]] "); os.exit(7) -- ' \\n %s $HOME {loop} é"""
     request = ["--method", "put", "--header", f"X-Secret: {text}", "--body", text + "\r\n"]
-    result = compare_uvicorn(shell, port, "/", "--loop", "{loop}", "--workers", 2, request=request)
+    result = compare_uvicorn(
+        compare, shell, port, "/", "--loop", "{loop}", "--workers", 2, request=request
+    )
     assert result.returncode == 0, result.stderr
     method, headers, body = ast.literal_eval(shell.read("requests").splitlines()[0])
     assert (method, headers[b"x-secret"].decode(), body.decode()) == ("PUT", text, text + "\r\n")
@@ -86,14 +89,14 @@ def test_workers_get_the_request_as_typed_and_their_cpu_time_counts(shell, port)
     assert 0.002 <= run["p50_seconds"] <= run["p99_seconds"]
 
 
-def test_error_pages_are_not_throughput(shell, port):
-    result = compare_uvicorn(shell, port, "/missing", "--loop", "{loop}")
+def test_error_pages_are_not_throughput(compare, shell, port):
+    result = compare_uvicorn(compare, shell, port, "/missing", "--loop", "{loop}")
     assert (result.returncode, result.stdout) == (1, "") and "no request succeeded" in result.stderr
     assert re.search(r"[1-9]\d* replies had a status of 400 or more", result.stderr)
 
 
-def test_uvicorn_on_a_loop_of_its_own_choice(shell, port):
-    result = compare_uvicorn(shell, port, "/")
+def test_uvicorn_on_a_loop_of_its_own_choice(compare, shell, port):
+    result = compare_uvicorn(compare, shell, port, "/")
     assert "add --loop {loop}" in result.stderr and (result.returncode, result.stdout) == (1, "")
 
 
@@ -104,8 +107,8 @@ def test_uvicorn_on_a_loop_of_its_own_choice(shell, port):
         ("""{client} hi && echo '{{"requests": 1}}'""", "per request"),
     ],
 )
-def test_a_load_command(shell, port, load, label):
-    result = compare_with_load(shell, port, load)
+def test_a_load_command(compare, shell, port, load, label):
+    result = compare_with_load(compare, shell, port, load)
     assert result.returncode == 0 and label in result.stdout
 
 
@@ -117,15 +120,15 @@ def test_a_load_command(shell, port, load, label):
         ("true", ["-c", "raise SystemExit('last words')"], "status 1 before it listened"),
     ],
 )
-def test_a_failure_gives_no_figures(shell, port, load, program, cause):
-    result = compare_with_load(shell, port, load, *program)
+def test_a_failure_gives_no_figures(compare, shell, port, load, program, cause):
+    result = compare_with_load(compare, shell, port, load, *program)
     assert (result.returncode, result.stdout) == (1, "")
     assert cause in result.stderr and "last words" in result.stderr
 
 
-def test_a_server_that_daemonises(shell, port):
+def test_a_server_that_daemonises(compare, shell, port):
     source = "import os, signal; os.fork() or signal.pause()"
-    result = compare_with_load(shell, port, "true", "-c", source)
+    result = compare_with_load(compare, shell, port, "true", "-c", source)
     assert result.returncode == 1 and "daemonised" in result.stderr
 
 

@@ -25,6 +25,6 @@ def test_the_prometheus_recipe(shell, examples, port):
     )
 
 
-def test_the_demo_app(shell, examples):
+def test_the_key_value_example(shell, examples):
     result = shell.aioev("run", examples / "key_value.py")
     assert (result.stdout, result.stderr) == ("40,000 requests answered\n", "")

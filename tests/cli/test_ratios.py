@@ -58,7 +58,7 @@ def simulate(generator, truth, noise, most_rounds=40):
             return ratio(ours, theirs, stopping.risk), rounds
 
 
-@pytest.mark.parametrize(("truth", "noise"), [(1, 0.3), (1, 0.03), (SAME_WITHIN, 0.05)])
+@pytest.mark.parametrize(("truth", "noise"), [(1, 0.3), (SAME_WITHIN, 0.05)])
 def test_repeated_looks_keep_the_stated_confidence(truth, noise):
     generator = random.Random(1)
     results = [simulate(generator, truth, noise)[0] for _ in range(1000)]

@@ -5,7 +5,8 @@ import resource
 
 import pytest
 
-COMPARE = ["compare", "--loops", "aioev", "--runs", "1"]
+ONCE = ["--loops", "aioev", "--runs", "1"]
+COMPARE = ["compare", *ONCE]
 EVERY_COMMAND = pytest.mark.parametrize(
     "command", [["run"], COMPARE, ["profile"]], ids=lambda words: words[0]
 )
@@ -13,9 +14,9 @@ RUN_LOOP = "import asyncio; asyncio.run(asyncio.sleep(0))"
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-def test_a_program_may_drop_its_privileges(shell):
+def test_a_program_may_drop_its_privileges(compare):
     """Servers that start as root do so before they serve."""
-    result = shell.aioev(*COMPARE, "-c", f"import asyncio, os; os.setuid(65534); {RUN_LOOP}")
+    result = compare(*ONCE, "-c", f"import asyncio, os; os.setuid(65534); {RUN_LOOP}")
     assert (result.returncode, result.stderr) == (0, "")
 
 
@@ -38,7 +39,7 @@ def test_an_output_that_cannot_encode_a_name(shell, command):
 @pytest.mark.parametrize(
     ("before", "after"), [("", ""), (RUN_LOOP, RUN_LOOP)], ids=["no loop yet", "a loop in each"]
 )
-def test_a_program_that_daemonises(shell, before, after):
+def test_a_program_that_daemonises(compare, shell, before, after):
     source = f"""
     import os, signal
     {before}
@@ -51,13 +52,13 @@ def test_a_program_that_daemonises(shell, before, after):
     os.write(started, b".")
     signal.pause()
     """
-    result = shell.aioev(*COMPARE, shell.write("app.py", source))
+    result = compare(*ONCE, shell.write("app.py", source))
     assert (result.returncode, result.stdout) == (1, "") and "daemonised" in result.stderr
 
 
-def test_a_helper_that_is_left_behind_is_no_daemon(shell):
+def test_a_helper_that_is_left_behind_is_no_daemon(compare):
     source = f"import subprocess; subprocess.Popen(['sleep', '600']); {RUN_LOOP}"
-    assert shell.aioev(*COMPARE, "-c", source).returncode == 0
+    assert compare(*ONCE, "-c", source).returncode == 0
 
 
 @pytest.mark.parametrize("room", [0, 1000])
