@@ -1,7 +1,7 @@
 """Python imports this at start-up in a program that the `aioev` command runs.
 
 It makes the chosen loop asyncio's default, and watches which loops really run. It imports nothing
-until the program imports asyncio, and then only that loop, so that every loop is measured alike.
+until the program imports asyncio, and no loop but the chosen one, so that all are measured alike.
 
 AIOEV_PYTHON       the interpreter meant; any other that the program starts is left alone
 AIOEV_LOOP         module:callable that makes the loop
@@ -239,8 +239,10 @@ class Chooser:
         after_import(["asyncio"], self.patch_asyncio)
         if self.folder:
             after_import([self.module], self.watch_factory)
-        else:  # Later, a server may have given up the right to read the loop's files.
-            after_import(["asyncio", self.module], self.factory)
+        # Later, a server may have given up the right to read aioev's files. Other loops wait, as
+        # they may need the very package that is half-way through importing asyncio.
+        if self.module == "aioev":
+            after_import(["asyncio", "aioev"], self.factory)
         if replaced := self.settings.get("AIOEV_STAND_IN", "").split():
             sys.meta_path.insert(0, StandInFinder(replaced, self))
         # aioev imports asyncio, and cannot be used until its own import has finished.
