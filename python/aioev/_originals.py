@@ -62,7 +62,10 @@ BYPASSED: dict[str, dict[object, str]] = {
         _Loop: "_connect_sock",
     },
     "PIPE": {os: "read write"},
-    "SENDFILE": {os: "sendfile", _Loop: "sock_sendfile _sock_sendfile_native"},
+    "SENDFILE": {
+        os: "sendfile",
+        _Loop: "sock_sendfile _sock_sendfile_native _check_sendfile_params",
+    },
     "TLS_RECORDS": {_ssl.SSLObject: "read write"} if _ssl else {},
     "LOOKUP": {
         socket: "getaddrinfo",
@@ -73,13 +76,15 @@ BYPASSED: dict[str, dict[object, str]] = {
     "EXECUTOR": {_Loop: "run_in_executor"},
     "SOCKET_CALLS": {
         _Loop: "sock_recv sock_recv_into sock_recvfrom sock_recvfrom_into sock_sendall"
-        " sock_sendto sock_connect sock_accept"
+        " sock_sendto sock_connect sock_accept",
+        asyncio.base_events: "_check_ssl_socket",
     },
     "TLS_LAYER": {
-        sslproto: "SSLProtocol",
+        sslproto: "SSLProtocol _create_transport_context",
         sslproto.SSLProtocol: "__init__ connection_made connection_lost buffer_updated"
         " eof_received",
     },
+    "CHILD": {asyncio.unix_events: "_UnixSubprocessTransport", _Loop: "_make_subprocess_transport"},
     "START_TLS": {_Loop: "start_tls"},
 }
 

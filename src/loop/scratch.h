@@ -6,14 +6,15 @@
 
 #include "loop/loop.h"
 
-enum { SCRATCH_SIZE = 256 * 1024 };
+/* The most that one read takes; and with room for what TLS has left over from the read before. */
+enum { SCRATCH_SIZE = 256 * 1024, SCRATCH_CAPACITY = SCRATCH_SIZE + (48 * 1024) };
 
 /* NULL with an exception if there is no memory. */
 static inline char *
 scratch_take(Loop *loop)
 {
     char *buffer = loop->spare_scratch_count > 0 ? loop->spare_scratch[--loop->spare_scratch_count]
-                                                 : PyMem_RawMalloc(SCRATCH_SIZE);
+                                                 : PyMem_RawMalloc(SCRATCH_CAPACITY);
     return likely(buffer != NULL) ? buffer : (char *)PyErr_NoMemory();
 }
 

@@ -6,6 +6,7 @@ import os
 import threading
 from typing import Any
 
+from .._core import patched
 from .private import LoopPart, StockLoop, events, unix_events
 
 
@@ -31,7 +32,7 @@ def _publish_exit(transport: Any) -> None:
 
 def _program_chose_a_watcher() -> bool:
     """Up to 3.13. Some watchers reap every child, and would take the exit status from ours."""
-    watcher = getattr(events._event_loop_policy, "_watcher", None)
+    watcher = getattr(getattr(events, "_event_loop_policy", None), "_watcher", None)
     return watcher is not None and not isinstance(
         watcher, unix_events.ThreadedChildWatcher | unix_events.PidfdChildWatcher
     )
@@ -41,7 +42,7 @@ class Children(LoopPart):
     async def _make_subprocess_transport(
         self, protocol: asyncio.SubprocessProtocol, *args: Any, **kwargs: Any
     ) -> Any:
-        if _program_chose_a_watcher():
+        if patched("CHILD") or _program_chose_a_watcher():
             return await StockLoop._make_subprocess_transport(self, protocol, *args, **kwargs)
         connected = self.create_future()
         make_transport = unix_events._UnixSubprocessTransport

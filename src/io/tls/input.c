@@ -46,14 +46,14 @@ read_and_deliver(Tls *self)
 {
     /* Room for all of the input, and for the part of it that ssl has already taken in. */
     size_t room = tls_buffers_input_size(&self->session.buffers) + ((size_t)3 * RECORD_SIZE);
-    bool is_large = room > SCRATCH_SIZE;
+    bool is_large = room > SCRATCH_CAPACITY; /* as after a pause */
     char *buffer = is_large ? PyMem_RawMalloc(room) : scratch_take(self->base.loop);
     if (buffer == NULL) {
         PyErr_NoMemory();
         return -1;
     }
     Py_ssize_t outcome;
-    size_t size = decrypt(self, buffer, Py_MAX(room, SCRATCH_SIZE), &outcome);
+    size_t size = decrypt(self, buffer, Py_MAX(room, SCRATCH_CAPACITY), &outcome);
     PyObject *exception = outcome == -1 ? PyErr_GetRaisedException() : NULL;
     int status = size > 0 ? deliver_bytes(&self->base, buffer, size) : 0;
     if (is_large) {
