@@ -1,7 +1,4 @@
-/* The attempts that the loop's sock_*() coroutines make between their waits. None of them blocks.
- *
- * The system call is made by the waiting task, after the wait. So a cancelled call has taken
- * nothing from the socket. */
+/* The attempts that the sock_*() coroutines make between their waits. None of them blocks. */
 #pragma once
 
 #include "cpython/state.h"

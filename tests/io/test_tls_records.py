@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from unittest import mock
 
 import pytest
 from support.protocols import Recorder, assert_same, connect, noise
@@ -72,3 +73,21 @@ async def test_read_buffer_limits(tls):
     ours.transport.set_read_buffer_limits(high=4000)
     assert ours.transport.get_read_buffer_limits() == (1000, 4000)
     assert ours.transport.get_read_buffer_size() == 0
+
+
+@pytest.mark.parametrize("size", [50_000, 3_000_000])
+async def test_records_of_one_write_leave_at_once_in_one_call(tls, size):
+    await serve_hand_driven_client(served := Recorder(), tls)
+    with mock.patch.object(socket.socket, "send", side_effect=len) as send:
+        served.transport.write(bytes(size))
+    assert send.call_count == 1
+    assert len(send.call_args.args[0]) > size
+
+
+@pytest.mark.stock_bug("python/cpython#98078", good_from="3.16.0")
+async def test_sender_of_a_bad_record_is_told(tls):
+    client = await serve_hand_driven_client(Recorder(), tls)
+    record = client.records(b"altered")
+    client.sock.send(record[:-1] + bytes([record[-1] ^ 1]))
+    with pytest.raises(ssl.SSLError, match="ALERT_BAD_RECORD_MAC"):
+        await client.complete(client.tls.read)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Sockets(LoopPart):
-    """Each call makes its system call itself, after any wait, so cancelling it loses nothing."""
+    """A task receives for itself, after any wait, so cancelling it loses nothing."""
 
     def _check_socket(self, sock: socket.socket) -> None:
         base_events._check_ssl_socket(sock)
@@ -53,9 +53,28 @@ class Sockets(LoopPart):
     async def sock_sendall(self, sock: socket.socket, data: "ReadableBuffer") -> None:
         if patched("SOCKET_CALLS"):
             return await super().sock_sendall(sock, data)
-        while (rest := self._attempt_send(sock, data)) is not None:
-            data = rest
-            await self._writable(sock)
+        if (rest := self._attempt_send(sock, data)) is not None:
+            await self._send_rest(sock, rest)
+
+    async def _send_rest(self, sock: socket.socket, rest: Any) -> None:
+        """A piece in each turn that finds room, as on asyncio. Waking the task would take two."""
+
+        def send_more() -> None:
+            nonlocal rest
+            try:
+                if not sent.done() and (rest := self._attempt_send(sock, rest)) is None:
+                    sent.set_result(None)
+            except Exception as error:
+                sent.set_exception(error)
+
+        sent, fd = self.create_future(), sock.fileno()
+        self._ensure_fd_no_transport(fd)
+        watch = self._add_writer(fd, send_more)
+        try:
+            await sent
+        finally:
+            if not watch.cancelled():
+                self._remove_writer(fd)
 
     async def sock_sendto(self, sock: socket.socket, data: "ReadableBuffer", address: Any) -> Any:
         if patched("SOCKET_CALLS"):
