@@ -65,6 +65,8 @@ def answer(results: Results, name: str) -> tuple[str, str]:
     """Should the baseline give way to `name`? The answer as a word, and as a sentence."""
     if results.has_errors:
         return "cannot tell", "Cannot tell: some requests failed."
+    if results.rounds < 2:
+        return "cannot tell", "Cannot tell from one round."
     gains: list[str] = []
     losses: list[str] = []
     side_losses: list[str] = []  # In figures that do not decide.
