@@ -209,11 +209,11 @@ class Streams(Unix):
 
 
 class Tls(Endpoint):
-    """It keeps off stock asyncio's bugs: close() after an ending breaks the transport, and pausing holds
-    back the end of the handshake, or makes it deaf to close() once the peer has gone."""
+    """It keeps off stock asyncio's bugs. There, close() after an ending breaks the transport, and
+    a pause holds back the handshake's end, or makes it deaf to close() once the peer has gone."""
 
     REACTIONS = ("write", "close", "abort", "fail")
-    CALLBACKS = ("made", "data", "lost")
+    CALLBACKS = ("made", "data", "eof", "lost")
     STEPS = tuple(step for step in Endpoint.STEPS if step != "write_eof")
     make_pair = staticmethod(unix_pair)
     was_paused = was_ended = False
