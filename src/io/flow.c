@@ -31,7 +31,7 @@ tell_protocol(Transport *self, bool pause)
 int
 flow_note_growth(Transport *transport)
 {
-    /* A layer of TLS above does this itself, once its whole write is down. */
+    /* TLS writes here in pieces, and looks at its own water mark after the last one. */
     return transport->delivery == DELIVER_TO_TLS ? 0 : tell_protocol(transport, true);
 }
 

@@ -81,7 +81,7 @@ write_ready(Stream *self, PyObject *unused)
     }
     if (queue->size > 0 && !transport_is_lost(transport)) {
         Py_ssize_t sent = transfer_send(transport, write_queue_parts(queue),
-                                        write_queue_count(queue), queue->size, true);
+                                        write_queue_count(queue), queue->size, FROM_QUEUE);
         if (sent < 0) {
             return fail_to_write(transport);
         }
@@ -119,7 +119,8 @@ stream_write(Transport *transport, const Part *parts, size_t count, const char *
     bool is_lines = strcmp(method, "writelines") == 0;
     Py_ssize_t sent = 0;
     if (likely(self->queue.size == 0)) {
-        sent = transfer_send(transport, parts, count, size, is_lines);
+        sent =
+            transfer_send(transport, parts, count, size, is_lines ? FROM_WRITELINES : FROM_WRITE);
         if (likely((size_t)sent == size)) {
             return 0;
         }

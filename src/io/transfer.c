@@ -4,7 +4,7 @@
 #include "loop/scratch.h"
 #include "support/calls.h"
 
-enum { SMALL_WRITE = 8 * 1024, LARGE_READ = 16 * 1024 };
+enum { SMALL_WRITE = 8 * 1024, LARGE_READ = 16 * 1024, LARGEST_COPY = 512 * 1024 };
 
 /* Any process that shares a pipe can make it block again, and only Python lets go of the GIL.
  * A socket is safe, since each call asks not to wait. */
@@ -38,75 +38,31 @@ read_count(PyObject *result, size_t size)
 
 /* Sending */
 
-static PyObject *
-part_to_object(const Part *part)
+/* Copy the first `size` bytes of the parts. */
+static void
+join_parts(const Part *parts, char *joined, size_t size)
 {
-    if (part->owner == NULL) {
-        return PyBytes_FromStringAndSize(part->data, (Py_ssize_t)part->size);
+    for (size_t done = 0; done < size; done += parts++->size) {
+        memcpy(joined + done, parts->data, Py_MIN(parts->size, size - done));
     }
-    if (part->size == (size_t)PyBytes_GET_SIZE(part->owner)) {
-        return Py_NewRef(part->owner);
-    }
-    Py_ssize_t start = part->data - PyBytes_AS_STRING(part->owner);
-    PyObject *whole = PyMemoryView_FromObject(part->owner);
-    PyObject *view =
-        whole ? PySequence_GetSlice(whole, start, start + (Py_ssize_t)part->size) : NULL;
-    Py_XDECREF(whole);
-    return view;
 }
 
-/* The parts may be the write queue's, which any Python code can empty: a finalizer, say. */
-static PyObject *
-parts_to_list(const Part *parts, size_t count)
-{
-    Part kept[MOST_VECTORS];
-    for (size_t i = 0; i < count; i++) {
-        kept[i] = parts[i];
-        Py_XINCREF(kept[i].owner);
-    }
-    PyObject *list = PyList_New(0);
-    for (size_t i = 0; i < count; i++) {
-        PyObject *item = list == NULL ? NULL : part_to_object(&kept[i]);
-        if (item == NULL || PyList_Append(list, item) < 0) {
-            Py_CLEAR(list);
-        }
-        Py_XDECREF(item);
-        Py_XDECREF(kept[i].owner);
-    }
-    return list;
-}
-
-static PyObject *
-join_items(PyObject *list)
-{
-    if (PyList_GET_SIZE(list) == 1) {
-        return Py_NewRef(PyList_GET_ITEM(list, 0));
-    }
-    PyObject *empty = PyBytes_FromStringAndSize(NULL, 0);
-    PyObject *joined = empty == NULL ? NULL : PyObject_CallMethod(empty, "join", "(O)", list);
-    Py_XDECREF(empty);
-    return joined;
-}
-
+/* The call gets a copy, since it may empty the queue that the parts are in. */
 static COLD Py_ssize_t
-send_through_python(Transport *self, const Part *parts, size_t count, bool as_message)
+send_through_python(Transport *self, const Part *parts, size_t size, bool as_message)
 {
-    /* Joining all of a long queue for each call would take quadratic time. */
-    size_t taken = 1, size = parts->size;
-    while (taken < Py_MIN(count, MOST_VECTORS) &&
-           (as_message || size == 0 || size + parts[taken].size <= SCRATCH_SIZE)) {
-        size += parts[taken++].size;
+    PyObject *data = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    if (data == NULL) {
+        return -1;
     }
-    PyObject *list = parts_to_list(parts, taken);
-    PyObject *data = (list == NULL || as_message) ? Py_XNewRef(list) : join_items(list);
-    PyObject *result = NULL;
-    if (transport_has_socket(self)) {
-        result = call_on_socket(self, as_message ? STR(sendmsg) : STR(send), data);
-    } else if (data != NULL) {
-        result = PyObject_CallMethod(state.os, "write", "iO", self->fd, data);
+    join_parts(parts, PyBytes_AS_STRING(data), size);
+    if (as_message) {
+        Py_SETREF(data, PyTuple_Pack(1, data));
     }
+    PyObject *result = transport_has_socket(self)
+                           ? call_on_socket(self, as_message ? STR(sendmsg) : STR(send), data)
+                           : PyObject_CallMethod(state.os, "write", "iO", self->fd, data);
     Py_XDECREF(data);
-    Py_XDECREF(list);
     Py_ssize_t sent = read_count(result, size);
     return (sent < 0 && forgive_would_block()) ? 0 : sent;
 }
@@ -137,18 +93,6 @@ send_vectors(int fd, const Part *parts, size_t count, bool is_socket)
     }
 }
 
-/* The kernel takes longer over each small part than a copy does. */
-static ssize_t
-send_joined(int fd, const Part *parts, size_t count)
-{
-    char joined[SMALL_WRITE];
-    size_t size = 0;
-    for (size_t i = 0; i < count; size += parts[i++].size) {
-        memcpy(joined + size, parts[i].data, parts[i].size);
-    }
-    return send(fd, joined, size, PLATFORM_SEND_FLAGS);
-}
-
 static inline Py_ssize_t
 send_directly(Transport *self, const Part *parts, size_t count, size_t size)
 {
@@ -158,7 +102,9 @@ send_directly(Transport *self, const Part *parts, size_t count, size_t size)
     if (likely(is_socket && count == 1)) {
         sent = send(fd, parts->data, size, PLATFORM_SEND_FLAGS);
     } else if (is_socket && size <= SMALL_WRITE) {
-        sent = send_joined(fd, parts, count);
+        char joined[SMALL_WRITE]; /* The kernel takes longer over each small part than a copy. */
+        join_parts(parts, joined, size);
+        sent = send(fd, joined, size, PLATFORM_SEND_FLAGS);
     } else {
         sent = send_vectors(fd, parts, count, is_socket);
     }
@@ -166,14 +112,19 @@ send_directly(Transport *self, const Part *parts, size_t count, size_t size)
 }
 
 Py_ssize_t
-transfer_send(Transport *self, const Part *parts, size_t count, size_t size, bool as_message)
+transfer_send(Transport *self, const Part *parts, size_t count, size_t size, SendOrigin origin)
 {
     assert(size > 0 && !transport_is_lost(self));
-    as_message = as_message && PYTHON_3_12 && transport_has_socket(self);
-    /* Of these calls, only sendmsg() raises an audit event. */
-    Py_ssize_t sent = unlikely(needs_python(self, FAST_SEND) || (as_message && audit_hooks_exist()))
-                          ? send_through_python(self, parts, count, as_message)
-                          : send_directly(self, parts, count, size);
+    /* Of the calls that asyncio makes here, only sendmsg() raises an audit event. */
+    bool as_message = PYTHON_3_12 && origin != FROM_WRITE && transport_has_socket(self);
+    Py_ssize_t sent;
+    if (likely(!needs_python(self, FAST_SEND) && !(as_message && audit_hooks_exist()))) {
+        sent = send_directly(self, parts, count, size);
+    } else {
+        /* Copying all of a long queue for each call would take quadratic time. */
+        size_t most = origin == FROM_QUEUE ? Py_MIN(size, LARGEST_COPY) : size;
+        sent = send_through_python(self, parts, most, as_message);
+    }
     self->loop->stats.bytes_written += (uint64_t)Py_MAX(sent, 0);
     return sent;
 }
@@ -237,15 +188,10 @@ receive_into_protocol(Transport *self)
 static PyObject *
 receive_for_tls(Transport *self)
 {
-    PyObject *buffer = PyByteArray_FromStringAndSize("", 0);
-    if (buffer == NULL || PyByteArray_Resize(buffer, SCRATCH_SIZE) < 0) {
-        Py_XDECREF(buffer);
-        return NULL;
-    }
-    memset(PyByteArray_AS_STRING(buffer), 0, SCRATCH_SIZE);
+    PyObject *buffer = PyObject_CallFunction((PyObject *)&PyByteArray_Type, "i", SCRATCH_SIZE);
     Py_ssize_t size = read_count(call_on_socket(self, STR(recv_into), buffer), SCRATCH_SIZE);
     PyObject *data = size < 0 ? NULL : PySequence_GetSlice(buffer, 0, size);
-    Py_DECREF(buffer);
+    Py_XDECREF(buffer);
     return data;
 }
 

@@ -6,10 +6,12 @@
 
 #include "io/transport.h"
 
-/* Returns how many of the `size` bytes the kernel took, which may be none, or -1.
- * `as_message` says that asyncio would use sendmsg() for them. */
+/* It decides which call asyncio would make. */
+typedef enum { FROM_WRITE, FROM_WRITELINES, FROM_QUEUE } SendOrigin;
+
+/* Returns how many of the parts' `size` bytes the kernel took, which may be none, or -1. */
 Py_ssize_t transfer_send(Transport *self, const Part *parts, size_t count, size_t size,
-                         bool as_message);
+                         SendOrigin origin);
 
 typedef enum {
     READ_DONE, /* the protocol has the bytes, or there were none yet */

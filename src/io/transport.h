@@ -37,7 +37,7 @@ typedef enum {
     DELIVER_TO_TLS,      /* `protocol` is the TLS transport above this one */
 } Delivery;
 
-/* A transport moves down this list, and may skip steps. */
+/* A transport moves down this list, and may skip steps. See also `_closing` in transport_type.c. */
 typedef enum {
     TRANSPORT_OPEN,
     /* After close() or the peer's end of file. It reads no more, but sends what is buffered. */
@@ -186,6 +186,9 @@ transport_descriptor(Transport *self)
     }
     return socket_descriptor(self->file);
 }
+
+/* Close the descriptor, and with it the socket or pipe object. */
+int transport_close_descriptor(Transport *self);
 
 /* The Python socket, created on first use. */
 PyObject *transport_socket(Transport *self);
