@@ -57,6 +57,11 @@ class Job:
         sample.peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         self.sample = sample
 
+    @property
+    def load_seconds(self) -> float:
+        """For a load that runs by the clock, where a batch stands for a second."""
+        return self.batches or self.seconds
+
     def spin(self) -> None:
         while self.sample is None:
             pass

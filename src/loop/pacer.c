@@ -24,19 +24,24 @@ enum { HOLDING_THRESHOLD = 1009 };
 
 enum { NEXT_TO_NOTHING = YOUNG_THRESHOLD / 4, SPARE_BYTES = 8000000 };
 #define LONGEST_HOLD 1.0
+#define RETURNED_BYTES_PER_SECOND 1e7
 
 /* The GIL guards all of this. */
 static struct {
     PyObject *callbacks, *get_threshold, *set_threshold, *get_count, *collect; /* of gc */
     PyObject *check_point;
     int runs;
+
+    /* What collections have found. The "freed" flags are about older ones, and any amount. */
+    bool middle_was_futile, freed_since_full, freed_since_level;
     long long young_since_full;
-    bool middle_was_futile;
-    double holds_end;       /* as the last full collection allows */
-    bool freed_since_level; /* by an older collection, however little */
-    PlatformUsage level;    /* what the program needs when it has no garbage */
+    PlatformUsage level; /* what the program needs when it has no garbage */
+
+    /* Times. */
     double last_older_collection;
-    double deadline; /* by which a loop must end the hold; 0 if there is none */
+    double holds_end; /* after which there is no hold until a full collection has run */
+    double deadline;  /* by which a loop must end the present hold; 0 if there is none */
+    double next_trim;
 } pacer = {.holds_end = INFINITY};
 
 static _Thread_local int runs_in_this_thread;
@@ -94,40 +99,58 @@ settle(void)
 
 /* A few objects can hold much memory or many descriptors, so counting them is not enough. */
 static bool
-is_near_level(void)
+is_near_level(PlatformUsage now)
 {
-    PlatformUsage now, level = pacer.level;
-    return platform_usage(&now) == 0 &&
-           now.resident_bytes <= level.resident_bytes + (level.resident_bytes / 10) + SPARE_BYTES &&
+    PlatformUsage level = pacer.level;
+    return now.resident_bytes <= level.resident_bytes + (level.resident_bytes / 10) + SPARE_BYTES &&
            now.spare_descriptors >= level.spare_descriptors - (level.spare_descriptors / 4);
 }
 
+/* What malloc has kept of freed garbage would count as need, and the level would creep up. Pages
+ * that are given back cost a fault each when they are used again, so that is rationed. */
 static void
-take_level(void)
+take_level(double now)
 {
+    PlatformUsage before = {0};
     if (pacer.freed_since_level && pacer.level.resident_bytes > 0) {
-        if (is_near_level()) {
+        if (now < pacer.next_trim || platform_usage(&before) < 0 || is_near_level(before)) {
             return;
         }
-        /* What malloc has kept of the garbage would count as need, and the level would creep up. */
         platform_return_free_memory();
     }
     pacer.freed_since_level = platform_usage(&pacer.level) < 0;
+    long long returned = before.resident_bytes - pacer.level.resident_bytes;
+    pacer.next_trim = now + ((double)returned / RETURNED_BYTES_PER_SECOND);
 }
 
-/* Skipping middle collections puts the next full one off too. That may go on only if it would be
- * futile. If it would free a little, under a tenth of what was allocated, it waits a second. */
+/* Skipping middle collections also puts off the next full one. Once garbage has been seen, some may
+ * lie in the old generation, and so that lasts a second in all. */
+static void
+note_middle_collection(long freed, double now)
+{
+    pacer.middle_was_futile = freed < NEXT_TO_NOTHING;
+    if (freed > 0) {
+        pacer.freed_since_full = true;
+        pacer.holds_end = Py_MIN(pacer.holds_end, now + LONGEST_HOLD);
+    }
+    /* Only a full collection shows that no garbage is left, but the first may be far off. */
+    if (pacer.middle_was_futile && pacer.level.resident_bytes == 0) {
+        take_level(now);
+    }
+}
+
+/* It covers far more allocations than a middle one, so "next to nothing" is a tenth of those. */
 static void
 note_full_collection(long freed, double now)
 {
-    bool freed_little = freed < pacer.young_since_full * YOUNG_THRESHOLD / 10;
-    pacer.young_since_full = 0;
-    if (freed < NEXT_TO_NOTHING || freed_little) {
-        pacer.holds_end = freed < NEXT_TO_NOTHING ? INFINITY : now + LONGEST_HOLD;
-        take_level();
+    if (freed < Py_MAX(NEXT_TO_NOTHING, pacer.young_since_full * YOUNG_THRESHOLD / 10)) {
+        pacer.holds_end = (freed > 0 || pacer.freed_since_full) ? now + LONGEST_HOLD : INFINITY;
+        take_level(now);
     } else {
         pacer.holds_end = 0;
     }
+    pacer.young_since_full = 0;
+    pacer.freed_since_full = false;
 }
 
 static void
@@ -140,14 +163,10 @@ note_collection(long generation, long freed)
     pacer.deadline = 0;
     pacer.last_older_collection = platform_monotonic();
     pacer.freed_since_level |= freed > 0;
-    if (generation == FULL) {
+    if (generation == MIDDLE) {
+        note_middle_collection(freed, pacer.last_older_collection);
+    } else {
         note_full_collection(freed, pacer.last_older_collection);
-        return;
-    }
-    pacer.middle_was_futile = freed < NEXT_TO_NOTHING;
-    /* Only a full collection shows that no garbage is left, but the first may be far off. */
-    if (pacer.middle_was_futile && pacer.level.resident_bytes == 0) {
-        take_level();
     }
 }
 
@@ -163,8 +182,9 @@ decide(void)
     bool may_start = runs_in_this_thread > 0 && counts[MIDDLE] > OLDER_THRESHOLD / 2;
     double now = platform_monotonic();
     double deadline = Py_MIN(pacer.last_older_collection + LONGEST_HOLD, pacer.holds_end);
+    PlatformUsage usage;
     bool hold = (may_start || pacer.deadline != 0) && pacer.middle_was_futile && now < deadline &&
-                is_near_level();
+                platform_usage(&usage) == 0 && is_near_level(usage);
     int is_ours = set_hold(hold);
     if (hold && is_ours > 0) {
         pacer.deadline = deadline;
@@ -289,6 +309,26 @@ forget_runs_after_forks(void)
     return status;
 }
 
+static int
+find_gc_members(void)
+{
+    PyObject *gc = PyImport_ImportModule("gc");
+    if (gc == NULL) {
+        return -1;
+    }
+    pacer.get_threshold = PyObject_GetAttrString(gc, "get_threshold");
+    pacer.set_threshold = pacer.get_threshold ? PyObject_GetAttrString(gc, "set_threshold") : NULL;
+    pacer.get_count = pacer.set_threshold ? PyObject_GetAttrString(gc, "get_count") : NULL;
+    pacer.collect = pacer.get_count ? PyObject_GetAttrString(gc, "collect") : NULL;
+    pacer.callbacks = pacer.collect ? PyObject_GetAttrString(gc, "callbacks") : NULL;
+    Py_DECREF(gc);
+    if (pacer.callbacks != NULL && !PyList_Check(pacer.callbacks)) {
+        /* The program has rebound the name, so the pacer will never be called. */
+        Py_SETREF(pacer.callbacks, PyList_New(0));
+    }
+    return pacer.callbacks == NULL ? -1 : 0;
+}
+
 int
 pacer_init(PyObject *module)
 {
@@ -297,18 +337,7 @@ pacer_init(PyObject *module)
     if (!HAS_GENERATIONS || pacer.check_point != NULL) {
         return 0;
     }
-    PyObject *gc = PyImport_ImportModule("gc");
-    bool found = gc && (pacer.callbacks = PyObject_GetAttrString(gc, "callbacks")) &&
-                 (pacer.get_threshold = PyObject_GetAttrString(gc, "get_threshold")) &&
-                 (pacer.set_threshold = PyObject_GetAttrString(gc, "set_threshold")) &&
-                 (pacer.get_count = PyObject_GetAttrString(gc, "get_count")) &&
-                 (pacer.collect = PyObject_GetAttrString(gc, "collect"));
-    Py_XDECREF(gc);
-    if (found && !PyList_Check(pacer.callbacks)) {
-        /* The program has rebound the name. No collection will call what is put in this list. */
-        Py_SETREF(pacer.callbacks, PyList_New(0));
-    }
-    if (!found || pacer.callbacks == NULL || forget_runs_after_forks() < 0) {
+    if (find_gc_members() < 0 || forget_runs_after_forks() < 0) {
         return -1;
     }
     pacer.check_point = PyCFunction_New(&method, module);

@@ -77,10 +77,10 @@ each_way = pytest.mark.parametrize(
 
 def take_census(new_loop, way, make_load):
     census = Census(make_load)
-    start_afresh()
     with asyncio.Runner(loop_factory=new_loop) as runner:
 
         async def main():
+            start_afresh()
             await wide_phase()
             await way(census)
 

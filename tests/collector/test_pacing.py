@@ -33,10 +33,10 @@ def run(new_loop):
 
     def run(function):
         async def main():
+            start_afresh()
             result = function()
             return await result if asyncio.iscoroutine(result) else result
 
-        start_afresh()
         callbacks = gc.callbacks[:]
         with asyncio.Runner(loop_factory=new_loop) as runner:
             result = runner.run(main())
@@ -64,6 +64,25 @@ class TestWithGenerations:
 
         older, seconds = run(count_older)
         assert older <= 1 + seconds
+
+    def test_it_needs_no_full_collection_to_start(self, run_script):
+        script = run_script("""
+            import gc
+
+            async def main():
+                for _ in range(100):
+                    in_flight = [set() for _ in range(3000)]
+                    del in_flight
+                    if gc.get_count()[1] > 12:
+                        return gc.get_stats()[2]["collections"] - before
+
+            loop = new_loop()
+            gc.collect()
+            before = gc.get_stats()[2]["collections"]
+            print(loop.run_until_complete(main()))
+            loop.close()
+        """)
+        assert (script.stdout, script.stderr) == ("0\n", "")
 
     def test_a_hold_ends_after_a_second_inside_one_step(self, run):
         def block():
@@ -95,16 +114,17 @@ class TestWithGenerations:
 
         run(make_garbage)
 
-    def test_a_full_collection_that_frees_a_little_waits_one_second_in_all(self, run):
+    @pytest.mark.parametrize("generation", [MIDDLE, FULL])
+    def test_after_any_garbage_a_full_collection_waits_a_second_in_all(self, run, generation):
         def make_garbage():
-            garbage = [cycle() for _ in range(DEFAULTS[YOUNG] // 2)]
-            allocate(2 * YOUNG_PER_MIDDLE)
-            del garbage
-            full, started = collections(FULL), time.monotonic()
-            gc.collect()
+            assert is_held_back()
+            cycle()
+            started = time.monotonic()
+            assert gc.collect(generation) > 0
             assert is_held_back() or time.monotonic() > started + 1
             time.sleep(1)
-            while collections(FULL) == full + 1 and gc.get_count()[FULL] < 5:
+            full = collections(FULL)
+            while collections(FULL) == full and gc.get_count()[FULL] < 5:
                 allocate(2)
                 assert not is_overdue()
 
@@ -213,13 +233,13 @@ class TestWithGenerations:
         running, stop = threading.Event(), concurrent.futures.Future()
 
         async def wait_then_allocate():
+            start_afresh()
             running.set()
             await asyncio.wrap_future(stop)
             return is_held_back()
 
         with concurrent.futures.ThreadPoolExecutor() as threads:
             other = new_loop()
-            start_afresh()
             later = threads.submit(other.run_until_complete, wait_then_allocate())
             running.wait()
             try:

@@ -33,7 +33,7 @@ def check_replies(port: int, certificate: str | None) -> None:
 async def measure_server(job: Job, port: int, certificate: str | None = None) -> None:
     wrk.require_installed()
     url = f"{'https' if certificate else 'http'}://{HOST}:{port}/"
-    seconds = job.batches or math.ceil(job.seconds)  # wrk takes whole seconds.
+    seconds = math.ceil(job.load_seconds)  # wrk takes whole seconds.
     await asyncio.to_thread(check_replies, port, certificate)
     with job.timing() as sample:
         load = await asyncio.to_thread(wrk.load, url, seconds=seconds, connections=job.width)

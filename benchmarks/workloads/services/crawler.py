@@ -52,5 +52,5 @@ async def crawl(job: Job) -> None:
         ]
         await crawl_for(warm_up_seconds(job))
         with job.timing() as sample:
-            latencies = await crawl_for(job.seconds)
+            latencies = await crawl_for(job.load_seconds)
         sample.operations, sample.p99_seconds = len(latencies), p99(latencies)

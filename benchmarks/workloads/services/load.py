@@ -13,7 +13,7 @@ LONGEST_WARM_UP = 1
 
 
 def warm_up_seconds(job: Job) -> float:
-    return min(LONGEST_WARM_UP, job.seconds)
+    return min(LONGEST_WARM_UP, job.load_seconds)
 
 
 async def measure_service(job: Job, app: Any, body: str) -> None:
@@ -26,5 +26,5 @@ async def measure_service(job: Job, app: Any, body: str) -> None:
             await load.reply()
             await send_for(warm_up_seconds(job))
             with job.timing() as sample:
-                replies, p99 = await send_for(job.seconds)
+                replies, p99 = await send_for(job.load_seconds)
                 sample.operations, sample.p99_seconds = int(replies), float(p99)
