@@ -207,6 +207,7 @@ def test_lookups_from_before_a_fork_reach_both_processes(new_loop, pause, first)
     loop.close()
 
 
+@pytest.mark.stock_race("its thread answers before the task would wait")
 async def test_numeric_lookup_lets_other_work_run():
     loop, ran = asyncio.get_running_loop(), []
     loop.call_soon(ran.append, True)

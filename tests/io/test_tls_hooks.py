@@ -47,6 +47,7 @@ async def test_exception_in_the_message_callback_ends_the_connection(tls, loop_e
     assert current == [error]
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="ssl itself drops that exception")
 async def test_exception_in_the_callback_of_a_context_that_is_put_in_later(tls, loop_errors):
     client, served = await connect(Recorder(), Echo(), "tls", tls)
     await assert_echoes(client)
