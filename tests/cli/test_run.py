@@ -139,6 +139,13 @@ def test_an_installed_command(shell, head):
     assert (result.stdout, result.stderr) == ("aioev ['--loop', 'aioev:new_event_loop']\n", "")
 
 
+def test_another_python_is_pointed_out_unless_the_program_started_it(shell):
+    another = ["env", "AIOEV_PYTHON=another", sys.executable, "-c", "import asyncio"]
+    assert "is not aioev's Python" in shell.aioev("run", *another).stderr
+    result = shell.aioev("run", "-c", f"import subprocess; subprocess.run({another}, check=True)")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_a_file_comes_before_a_command_of_its_name(shell):
     shell.write("sh", "print('the file')")
     assert shell.aioev("run", "sh").stdout == "the file\n"
@@ -153,8 +160,10 @@ def test_the_batching_loop(shell):
 @pytest.mark.parametrize("installed", [False, True])
 def test_standing_in_for_uvloop(shell, installed):
     source = """
-    import importlib.util, uvloop
+    import importlib.metadata, importlib.util, uvloop
     from uvloop.loop import Loop
+
+    assert importlib.metadata.version("uvloop") == uvloop.__version__
 
     def run_on(factory):
         with asyncio.Runner(loop_factory=factory) as runner:

@@ -143,6 +143,7 @@ def environment(
     return {
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         "AIOEV_PYTHON": f"{sys.hexversion} {os.path.realpath(sys.prefix)}",
+        "AIOEV_AWAITED": "1",
         "AIOEV_LOOP": loop.factory,
         "AIOEV_LOOP_FOLDER": "" if loop.is_known else os.getcwd(),
         "AIOEV_ACCELERATE": "1" if loop.accelerate else "",

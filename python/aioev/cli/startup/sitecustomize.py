@@ -4,6 +4,7 @@ It makes the chosen loop asyncio's default, and watches which loops really run. 
 until the program imports asyncio, and no loop but the chosen one, so that all are measured alike.
 
 AIOEV_PYTHON       the interpreter meant; any other that the program starts is left alone
+AIOEV_AWAITED      set until that one starts; another that comes first, as under `uv run`, says so
 AIOEV_LOOP         module:callable that makes the loop
 AIOEV_LOOP_FOLDER  set for a factory of the user's own: one more place to look for it
 AIOEV_ACCELERATE   set to call aioev.accelerate()
@@ -85,6 +86,20 @@ class StandInFinder:
         assert spec is not None
         spec.loader_state = self.chooser
         return spec
+
+    def find_distributions(self, context: Any) -> list[Any]:
+        """Lets importlib.metadata.version("uvloop") work where it is not installed."""
+        if context.name != "uvloop" or "uvloop" not in self.names:
+            return []
+        from importlib.metadata import PathDistribution
+        from pathlib import Path
+
+        class StandIn(PathDistribution):
+            def read_text(self, filename: Any) -> str | None:
+                text = f"Name: uvloop\nVersion: {__import__('uvloop').__version__}"
+                return text if filename == "METADATA" else None
+
+        return [StandIn(Path(__file__).parent)]
 
 
 def make_default(asyncio: Any, new_loop: Callable[[], AbstractEventLoop]) -> dict[str, Any]:
@@ -252,6 +267,11 @@ class Chooser:
             after_import(["asyncio", "aioev"], self.record)
 
 
+def say_another_python() -> None:
+    if sys.stderr:
+        print(f"aioev: {sys.executable} is not aioev's Python, and keeps its loop", file=sys.stderr)
+
+
 def step_aside() -> None:
     """Leave sys.path, and import the sitecustomize that this one hides."""
     sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
@@ -266,5 +286,8 @@ def step_aside() -> None:
 
 
 if os.environ.get("AIOEV_PYTHON") == f"{sys.hexversion} {os.path.realpath(sys.prefix)}":
+    os.environ.pop("AIOEV_AWAITED", None)
     Chooser().install()
+elif "AIOEV_AWAITED" in os.environ:
+    after_import(["asyncio"], say_another_python)
 step_aside()
