@@ -69,6 +69,10 @@ read_attribute(Coroutine *self, const char *name)
                                                  "CORO_CLOSED"};
             return PyUnicode_FromString(states[progress]);
         }
+        /* On 3.12.0, a stock coroutine that is closed before it starts would keep its frame. */
+        if (strcmp(name, "cr_frame") == 0 && progress == CLOSED) {
+            return Py_NewRef(Py_None);
+        }
         if (strcmp(name, "cr_await") == 0) {
             PyObject *waiter = new_ref_or_none(progress == SUSPENDED ? self->waiter : NULL);
             if (waiter != Py_None) {

@@ -15,7 +15,7 @@ static bool counts_cancellations;            /* Early releases of 3.11 have no `
 static int
 study_enter(PyObject *original)
 {
-    PyObject *states = PyObject_GetItem(PyFunction_GET_GLOBALS(original), STR(_State));
+    PyObject *states = PyMapping_GetItemString(PyFunction_GET_GLOBALS(original), "_State");
     exited = states == NULL ? NULL : PyObject_GetAttrString(states, "EXITED");
     entered = exited == NULL ? NULL : PyObject_GetAttrString(states, "ENTERED");
     created = entered == NULL ? NULL : PyObject_GetAttrString(states, "CREATED");

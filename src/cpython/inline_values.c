@@ -44,7 +44,7 @@ try_sample(PyObject *sample, PyObject **const *names, int count, uint8_t *slots)
         return 0;
     }
     PyObject *dict = PyDict_New();
-    int status = dict == NULL ? -1 : PyObject_GenericSetDict(sample, dict, NULL);
+    int status = dict == NULL ? -1 : PyObject_SetAttrString(sample, "__dict__", dict);
     Py_XDECREF(dict);
     return status < 0 ? -1 : inline_values_of(sample) == NULL;
 }

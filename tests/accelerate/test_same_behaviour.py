@@ -294,7 +294,7 @@ async def test_odd_state_is_left_to_asyncio(odd):
     def outcomes():
         found = []
         for cls, method, *args in calls:
-            for field in list(vars(cls())):
+            for field in sorted(vars(cls()).keys() - {"_cancel_on_enter"}):  # it would cancel us
                 helper = cls()
                 delattr(helper, field) if odd == "deleted" else setattr(helper, field, copy(odd))
                 try:
