@@ -2,6 +2,7 @@
 #include "accelerate/shortcut.h"
 #include "cpython/patched.h"
 #include "cpython/registry.h"
+#include "cpython/returning.h"
 #include "cpython/snapshot.h"
 #include "cpython/subclass.h"
 #include "io/datagram.h"
@@ -17,6 +18,7 @@
 #include "loop/pacer.h"
 #include "loop/schedule.h"
 #include "loop/turn.h"
+#include "loop/views.h"
 #include "loop/watch.h"
 #include "profiler/recorder.h"
 #include "support/calls.h"
@@ -29,6 +31,7 @@ static PyMethodDef *const loop_method_tables[] = {
     future_loop_methods,   task_loop_methods,     recorder_methods,      stream_loop_methods,
     tls_loop_methods,      datagram_loop_methods, listener_loop_methods, sockets_loop_methods,
     sendfile_loop_methods, pipe_loop_methods,     deferred_methods,      socket_wait_loop_methods,
+    view_methods,
 };
 
 static int
@@ -85,8 +88,9 @@ init_once(void)
     }
     owner = interpreter;
     finished = finished || !(state_init() < 0 || patched_init() < 0 || snapshot_init() < 0 ||
-                             loop_init_type() < 0 || add_loop_methods(state.LoopCore) < 0 ||
-                             handle_init_types() < 0 || init_tasks() < 0 || init_transports() < 0);
+                             returning_init() < 0 || loop_init_type() < 0 ||
+                             add_loop_methods(state.LoopCore) < 0 || handle_init_types() < 0 ||
+                             init_tasks() < 0 || init_transports() < 0);
     return finished ? 0 : -1;
 }
 

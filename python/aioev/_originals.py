@@ -36,6 +36,7 @@ BYPASSED: dict[str, dict[object, str]] = {
     "NEW_TIMER": {events: "TimerHandle", asyncio.TimerHandle: "__init__"},
     "RUN_HANDLE": {asyncio.Handle: "_run", asyncio.TimerHandle: "_run"},
     "RUN_ONCE": {_Loop: "_run_once"},
+    "RUN_FOREVER": {_Loop: "run_forever"},
     "TIME": {_Loop: "time"},
     "CLOCK": {time: "monotonic", asyncio.base_events: "time"},
     "GET_DEBUG": {_Loop: "get_debug"},

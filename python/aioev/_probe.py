@@ -9,10 +9,11 @@ import contextlib
 import contextvars
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from types import BuiltinFunctionType
 from typing import Any
 
-FieldReader = Callable[[object], dict[str, int]]
+from ._originals import surprises
 
 
 class Mismatch(Exception):
@@ -35,13 +36,13 @@ async def wait_for(future: Any) -> None:
 
 
 @contextlib.contextmanager
-def pretend_to_run(loop: Any) -> Iterator[None]:
+def pretend_to_run(loop: Any, task: object = None) -> Iterator[None]:
     """From 3.14 a task steps only on the running loop. The import may be inside a real task."""
     if sys.version_info >= (3, 14):
         real_loop = _asyncio._get_running_loop()
         _asyncio._set_running_loop(loop)
         swap_current_task = vars(_asyncio)["_swap_current_task"]
-        real_task = swap_current_task(loop, None)
+        real_task = swap_current_task(loop, task)
         try:
             yield
         finally:
@@ -52,13 +53,13 @@ def pretend_to_run(loop: Any) -> Iterator[None]:
 
 
 class Probe:
-    def __init__(self, read_fields: FieldReader) -> None:
-        self.read_fields = read_fields
+    def __init__(self, tools: Any) -> None:
+        self.tools = tools
         self.loop: Any = PretendLoop()
         self.context = contextvars.Context()
 
     def expect(self, thing: object, **values: object) -> None:
-        fields = self.read_fields(thing)
+        fields = self.tools.read_fields(thing)
         for name, value in values.items():
             if fields.get(name) != (value if isinstance(value, int) else id(value)):
                 raise Mismatch(name)
@@ -103,34 +104,39 @@ class Probe:
                 _asyncio.future_add_to_awaited_by(task, future)
                 self.expect(task, awaited_by=future, is_task=1, awaited_by_is_set=0)
                 _asyncio.future_discard_from_awaited_by(task, future)
+                with pretend_to_run(self.loop, task):
+                    if not self.tools.find_thread_slots(task):
+                        raise Mismatch("thread state")
         finally:
             future.set_result(None)
             task._log_destroy_pending = False
             task.cancel()
         self.expect(task, must_cancel=1, log_destroy_pending=0, cancel_requests=1)
         wakeup(future)
-        address = self.read_fields(task)["cancelled_error"]
+        address = self.tools.read_fields(task)["cancelled_error"]
         if address != id(task._make_cancelled_error()):
             raise Mismatch("cancelled_error")
+        if not isinstance(wakeup, BuiltinFunctionType):
+            raise Mismatch("wake-up")
         return step, wakeup
 
-    def use_default_names(self, count: int) -> None:
-        for _ in range(count):
-            future: Any = _asyncio.Future(loop=self.loop)
-            future.set_result(None)
-            _asyncio.Task(wait_for(future), loop=self.loop)
-            self.loop.callbacks.pop()()
+
+def check_layout(tools: Any) -> tuple[object, object] | None:
+    """Return a stock task's step and wake-up callables, or None if the mirror is wrong."""
+    probe = Probe(tools)
+    try:
+        if os.environ.get("AIOEV_STOCK_TASKS") == "1":
+            raise Mismatch("AIOEV_STOCK_TASKS")
+        with pretend_to_run(probe.loop):
+            probe.check_future()
+            return probe.check_task()
+    except (Mismatch, AttributeError, LookupError, TypeError):
+        surprises.append("Future and Task")
+        return None
 
 
-def probe(read_fields: FieldReader, unnamed_tasks: int) -> tuple[object, object] | None:
-    """Return a stock task's step and wake-up callables, or None if the mirror is wrong.
-
-    Creating `unnamed_tasks` tasks lets the caller see which counter names them.
-    """
-    checks = Probe(read_fields)
-    with pretend_to_run(checks.loop), contextlib.suppress(Mismatch):
-        checks.use_default_names(unnamed_tasks)
-        if os.environ.get("AIOEV_STOCK_TASKS") != "1":
-            checks.check_future()
-            return checks.check_task()
-    return None
+def make_unnamed_task(tools: Any) -> None:
+    """`tools` acts as the loop, and so sees which counter names the task."""
+    with contextlib.closing(wait_for(None)) as coroutine:
+        task: Any = _asyncio.Task(coroutine, loop=tools)
+        task._log_destroy_pending = False

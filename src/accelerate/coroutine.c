@@ -205,7 +205,7 @@ Coroutine_next(PyObject *self)
     }
     /* The only reference is that of an `await` expression, which now ends. */
     if (likely(is_only_reference(self) && ((Coroutine *)self)->progress == CLOSED)) {
-        ((Coroutine *)self)->stop = stop_raise(result);
+        ((Coroutine *)self)->stop = return_reusing_stop(result);
         return NULL;
     }
     return return_from_next(result);
@@ -358,7 +358,7 @@ release(Coroutine *self)
 {
     clear_weak_references((PyObject *)self);
     if (self->stop != NULL) {
-        stop_recycle(self->stop);
+        recycle_stop(self->stop);
     }
     Py_DECREF(self->shortcut);
     if (likely(!self->finalized)) {

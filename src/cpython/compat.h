@@ -90,6 +90,27 @@ typedef char Lock;
 #define lock_release(lock) ((void)(lock))
 #endif
 
+/* For a field that is written under a lock, or by one thread, and read without it. */
+#ifdef Py_GIL_DISABLED
+#define shared_load(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+#define shared_store(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
+#else
+#define shared_load(field) (field)
+#define shared_store(field, value) ((field) = (value))
+#endif
+
+/* Whether another thread might be waiting for the GIL. */
+static inline bool
+has_gil_rivals(void)
+{
+#ifdef Py_GIL_DISABLED
+    return true; /* An import may have turned the GIL on, and the collector stops all threads. */
+#else
+    const PyThreadState *thread = PyThreadState_Get();
+    return thread->prev != NULL || thread->next != NULL;
+#endif
+}
+
 /* Take a reference through a borrowed pointer whose object may be dying in another thread. */
 #ifdef Py_GIL_DISABLED
 #define allow_try_incref(object) PyUnstable_EnableTryIncRef((PyObject *)(object))
@@ -102,8 +123,10 @@ typedef char Lock;
 /* For a type that lives as long as the process. Without the GIL, every loop that frees one of its
  * instances would contend for its count. */
 #ifdef Py_GIL_DISABLED
-PyAPI_FUNC(void) _Py_SetImmortal(PyObject *object); // NOLINT(bugprone-reserved-identifier)
-#define stop_counting_references(type) _Py_SetImmortal((PyObject *)(type))
+// NOLINTNEXTLINE(bugprone-reserved-identifier): private, so it may be missing
+__attribute__((weak)) PyAPI_FUNC(void) _Py_SetImmortal(PyObject *object);
+#define stop_counting_references(type)                                                             \
+    (_Py_SetImmortal != NULL ? _Py_SetImmortal((PyObject *)(type)) : (void)0)
 #else
 #define stop_counting_references(type) ((void)(type))
 #endif

@@ -4,30 +4,16 @@
 
 Layout layout;
 
-/* How many unnamed tasks aioev._probe creates. */
-enum { PROBE_TASKS = 3 };
-
 #define ADDRESS(object, field) #field, (unsigned long long)(uintptr_t)(object)->field
 #define NUMBER(object, field) #field, (int)(object)->field
 
-/* The newest task links to the ring's head, which follows the running task in the thread state. */
-static void
-find_task_ring(Task *newest)
-{
-#if PYTHON_3_14
-    size_t offset = (uintptr_t)newest->link.next - (uintptr_t)PyThreadState_Get();
-    if (offset > layout.running_task_offset && offset < layout.running_task_offset + 64 &&
-        newest->link.next->previous == &newest->link) {
-        layout.task_ring_offset = offset;
-    }
-#endif
-}
-
-/* The fields of an object as the mirror sees them. Pointers are numbers: they may be wrong. */
+/* The fields of an object as the mirror sees them. Pointers are numbers: they may be wrong.
+ * An object of another size than the mirror has none. */
 static PyObject *
 read_fields(PyObject *unused, PyObject *object)
 {
-    if (Py_IS_TYPE(object, (PyTypeObject *)state.StockFuture)) {
+    Py_ssize_t size = Py_TYPE(object)->tp_basicsize;
+    if (Py_IS_TYPE(object, (PyTypeObject *)state.StockFuture) && size == sizeof(Future)) {
         Future *future = (Future *)object;
         return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsisisi}", ADDRESS(future, loop),
                              ADDRESS(future, first_callback), ADDRESS(future, first_context),
@@ -37,9 +23,8 @@ read_fields(PyObject *unused, PyObject *object)
                              NUMBER(future, state), NUMBER(future, log_exception),
                              NUMBER(future, blocking));
     }
-    if (Py_IS_TYPE(object, (PyTypeObject *)state.StockTask)) {
+    if (Py_IS_TYPE(object, (PyTypeObject *)state.StockTask) && size == sizeof(Task)) {
         Task *task = (Task *)object;
-        find_task_ring(task);
         return Py_BuildValue(
             "{sKsKsKsKsKsisisi"
 #if PYTHON_3_14
@@ -55,109 +40,113 @@ read_fields(PyObject *unused, PyObject *object)
 #endif
         );
     }
-    if (Py_TYPE(object)->tp_basicsize != sizeof(StockStep)) {
+    if (size != sizeof(StockStep)) {
         return PyDict_New();
     }
     StockStep *step = (StockStep *)object;
     return Py_BuildValue("{sKsK}", ADDRESS(step, task), ADDRESS(step, exception));
 }
 
-/* CPython numbers its tasks from a counter in its module state. Sharing it keeps names unique. */
-static uint64_t *
-find_task_counter(uint64_t *words, const uint64_t *before, size_t count)
-{
-    static uint64_t own_counter;
-    for (size_t i = 0; i < count; i++) {
-        if (words[i] == before[i] + PROBE_TASKS) {
-            words[i] = before[i];
-            return &words[i];
-        }
-    }
-    return &own_counter;
-}
-
-/* Returns 1 if the structs are as mirrored, 0 if not, or -1. */
-static int
-run_probe(void)
-{
-    static PyMethodDef reader = {"read_fields", read_fields, METH_O, NULL};
-    uint64_t before[64];
-    uint64_t *words = PyModule_GetState(state.asyncio_c);
-    size_t count = 0;
-    if (words != NULL) {
-        count = Py_MIN(sizeof before, (size_t)PyModule_GetDef(state.asyncio_c)->m_size) / 8;
-        memcpy(before, words, count * 8);
-    }
-    PyObject *probe = import_name("aioev._probe", "probe");
-    PyObject *read = probe == NULL ? NULL : PyCFunction_New(&reader, NULL);
-    PyObject *found =
-        read == NULL ? NULL : PyObject_CallFunction(probe, "Oi", read, words ? PROBE_TASKS : 0);
-    Py_XDECREF(probe);
-    Py_XDECREF(read);
-    if (found == NULL) {
-        return -1;
-    }
-    layout.task_counter = find_task_counter(words, before, count);
-    int matches = found != Py_None && (!PYTHON_3_14 || layout.task_ring_offset != 0);
-    PyObject *step, *wakeup;
-    if (matches && !PyArg_ParseTuple(found, "OO!", &step, &PyCFunction_Type, &wakeup)) {
-        matches = -1;
-    } else if (matches) {
-        layout.StockStep = (PyTypeObject *)Py_NewRef(Py_TYPE(step));
-        layout.stock_wakeup = ((PyCFunctionObject *)wakeup)->m_ml;
-    }
-    Py_DECREF(found);
-    return matches;
-}
-
 #if PYTHON_3_14
-/* asyncio's slots follow the public part of the thread state, and move between patch releases. */
-static size_t
-find_in_thread_state(PyObject *marker)
+/* asyncio's slots follow the public part of the thread state, and move between patch releases.
+ * The head of the ring of tasks comes last, and this thread's newest task links to it, so all
+ * before it may be read. The task must be current, and its other fields proved. */
+static PyObject *
+find_thread_slots(PyObject *unused, PyObject *object)
 {
+    enum { FARTHEST_RING = sizeof(PyThreadState) + 512 };
+    if (!Py_IS_TYPE(object, (PyTypeObject *)state.StockTask)) {
+        Py_RETURN_FALSE;
+    }
+    const Task *task = (Task *)object;
     const char *thread = (const char *)PyThreadState_Get();
-    for (size_t at = sizeof(PyThreadState); at < sizeof(PyThreadState) + 256;
-         at += sizeof(PyObject *)) {
-        if (*(PyObject *const *)(thread + at) == marker) {
-            return at;
-        }
+    size_t ring = (uintptr_t)task->link.next - (uintptr_t)thread;
+    if (ring < sizeof(PyThreadState) || ring > FARTHEST_RING || ring % sizeof(void *) != 0 ||
+        task->link.next->previous != &task->link) {
+        Py_RETURN_FALSE;
     }
-    return 0;
-}
-
-static int
-find_thread_slots(void)
-{
-    PyObject *loop_marker = (PyObject *)state.LoopCore, *task_marker = (PyObject *)state.Handle;
-    PyObject *loop = PyObject_CallNoArgs(state.get_running_loop);
-    if (loop == NULL) {
-        return -1;
+    layout.task_ring_offset = ring;
+    for (size_t at = sizeof(PyThreadState); at < ring; at += sizeof(PyObject *)) {
+        const PyObject *word = *(PyObject *const *)(thread + at);
+        layout.running_loop_offset = word == task->loop ? at : layout.running_loop_offset;
+        layout.running_task_offset = word == object ? at : layout.running_task_offset;
     }
-    PyObject *task = NULL;
-    if (discard_result(call_function(state.set_running_loop, loop_marker)) == 0) {
-        task = call_function(state.swap_current_task, loop_marker, task_marker);
-    }
-    if (task != NULL) {
-        layout.running_loop_offset = find_in_thread_state(loop_marker);
-        layout.running_task_offset = find_in_thread_state(task_marker);
-        discard_result(call_function(state.swap_current_task, loop_marker, task));
-        Py_DECREF(task);
-    }
-    PyObject *exception = PyErr_GetRaisedException();
-    discard_result(call_function(state.set_running_loop, loop));
-    Py_DECREF(loop);
-    if (error_restore(exception) < 0) {
-        return -1;
-    }
-    return layout.running_loop_offset != 0 && layout.running_task_offset != 0;
-}
-#else
-static int
-find_thread_slots(void)
-{
-    return 1;
+    return PyBool_FromLong(layout.running_loop_offset != 0 && layout.running_task_offset != 0);
 }
 #endif
+
+/* From 3.12, CPython numbers its tasks from a counter near the end of its module's state, and
+ * sharing it keeps names unique. Task.__init__() calls its loop's get_debug(), counts, and calls
+ * call_soon(). With both in C, no other thread runs in between while there is a GIL. The counter
+ * is the one word that has gone up by one, to the very number that the task has got. */
+enum { COUNTER_CANDIDATES = 3 };
+static uint64_t words_before[COUNTER_CANDIDATES];
+
+static uint64_t *
+counter_candidates(void)
+{
+    PyModuleDef *definition = PyModule_GetDef(state.asyncio_c);
+    Py_ssize_t size = definition == NULL ? 0 : definition->m_size;
+    bool fits = size >= (Py_ssize_t)sizeof words_before && size % sizeof(uint64_t) == 0;
+    PyErr_Clear();
+    return fits ? (uint64_t *)((char *)PyModule_GetState(state.asyncio_c) + size) -
+                      COUNTER_CANDIDATES
+                : NULL;
+}
+
+static PyObject *
+before_counting(PyObject *unused, PyObject *no_args)
+{
+    const uint64_t *words = counter_candidates();
+    for (int i = 0; words != NULL && i < COUNTER_CANDIDATES; i++) {
+        words_before[i] = shared_load(words[i]);
+    }
+    Py_RETURN_FALSE;
+}
+
+static PyObject *
+after_counting(PyObject *unused, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    uint64_t *words = counter_candidates();
+    const Task *task =
+        (nargs == 1 && Py_IS_TYPE(args[0], layout.StockStep)) ? ((StockStep *)args[0])->task : NULL;
+    if (words == NULL || task == NULL || task->name == NULL || !PyLong_Check(task->name)) {
+        Py_RETURN_NONE;
+    }
+    uint64_t number = PyLong_AsUnsignedLongLongMask(task->name);
+    for (int i = 0; i < COUNTER_CANDIDATES; i++) {
+        /* Taking the number back lets the program's first task be Task-1. */
+        if (words_before[i] == number - 1 &&
+            __atomic_compare_exchange_n(&words[i], &(uint64_t){number}, number - 1, false,
+                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+            layout.task_counter = &words[i];
+            break;
+        }
+    }
+    Py_RETURN_NONE;
+}
+
+/* `aioev._probe.function(tools)`, where `tools` is a module of these functions. */
+static PyObject *
+run_probe(const char *function)
+{
+    static PyMethodDef methods[] = {
+        {"read_fields", read_fields, METH_O, NULL},
+#if PYTHON_3_14
+        {"find_thread_slots", find_thread_slots, METH_O, NULL},
+#endif
+        {"get_debug", before_counting, METH_NOARGS, NULL},
+        {"call_soon", AS_METHOD(after_counting), METH_FASTCALL | METH_KEYWORDS, NULL},
+        {0},
+    };
+    PyObject *probe = import_name("aioev._probe", function);
+    PyObject *tools = probe == NULL ? NULL : PyModule_New("tools");
+    bool is_ready = tools != NULL && PyModule_AddFunctions(tools, methods) == 0;
+    PyObject *result = is_ready ? call_function(probe, tools) : NULL;
+    Py_XDECREF(tools);
+    Py_XDECREF(probe);
+    return result;
+}
 
 static void
 find_gathering_future(void)
@@ -177,21 +166,24 @@ find_gathering_future(void)
 int
 layout_verify(void)
 {
-    PyTypeObject *future = (PyTypeObject *)state.StockFuture;
-    PyTypeObject *task = (PyTypeObject *)state.StockTask;
-    int matches = PyType_Check(future) && future->tp_basicsize == sizeof(Future) &&
-                  PyType_Check(task) && task->tp_basicsize == sizeof(Task);
-    if (matches > 0) {
-        matches = find_thread_slots();
+    static uint64_t own_counter;
+    PyObject *found = run_probe("check_layout");
+    if (found == NULL || found == Py_None) {
+        return discard_result(found);
     }
-    if (matches > 0) {
-        matches = run_probe();
-    }
-    if (matches > 0) {
+    PyObject *step, *wakeup;
+    if (PyArg_ParseTuple(found, "OO!", &step, &PyCFunction_Type, &wakeup)) {
+        layout.StockStep = (PyTypeObject *)Py_NewRef(Py_TYPE(step));
+        layout.stock_wakeup = ((PyCFunctionObject *)wakeup)->m_ml;
+        layout.StockFuture = (PyTypeObject *)state.StockFuture;
+        layout.StockTask = (PyTypeObject *)state.StockTask;
+        layout.task_counter = &own_counter;
         layout.verified = true;
-        layout.StockFuture = future;
-        layout.StockTask = task;
         find_gathering_future();
     }
-    return Py_MIN(matches, 0);
+    Py_DECREF(found);
+    if (!layout.verified) {
+        return -1;
+    }
+    return PYTHON_3_12 ? discard_result(run_probe("make_unnamed_task")) : 0;
 }

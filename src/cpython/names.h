@@ -7,7 +7,6 @@
 
 /* X(field, module, attribute): looked up once, at import. */
 #define IMPORTED_NAMES(X)                                                                          \
-    X(BaseEventLoop, "asyncio", "BaseEventLoop")                                                   \
     X(CancelledError, "asyncio", "CancelledError")                                                 \
     X(GatheringFuture, "asyncio.tasks", "_GatheringFuture")                                        \
     X(InvalidStateError, "asyncio", "InvalidStateError")                                           \
@@ -67,6 +66,8 @@
     X(call_exception_handler) X(call_later) X(call_soon) X(call_soon_threadsafe) X(callback)       \
     X(context) X(create_future) X(create_task) X(delay) X(fd) X(get_debug) X(monotonic)            \
     X(_note_run_start) X(_note_run_end) X(run_forever) X(time) X(when)                                                      \
+    X(_has_foreign_timers) X(_note_replaced_turn) X(_put_off) X(_timer_handle_cancelled)           \
+    X(add_reader) X(add_writer) X(remove_reader) X(remove_writer)                                  \
     /* futures and tasks */                                                                        \
     X(Future) X(Task) X(_asyncio_future_blocking) X(_callbacks) X(_loop) X(add_done_callback) X(cancel)              \
     X(done) X(eager_start) X(exception) X(get_loop) X(loop) X(msg) X(name) X(result) X(set_exception)           \

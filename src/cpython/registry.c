@@ -71,7 +71,11 @@ registry_init(void)
 {
     listed_tasks = PyObject_GetAttr(state.scheduled_tasks, STR(data));
     unlist_task = listed_tasks == NULL ? NULL : PyObject_GetAttrString(listed_tasks, "discard");
-    return unlist_task == NULL ? -1 : 0;
+    if (unlist_task == NULL || !PySet_Check(listed_tasks) || !PyDict_Check(state.current_tasks)) {
+        raise_unexpected_python("the registry of tasks");
+        return -1;
+    }
+    return 0;
 }
 
 int

@@ -4,6 +4,19 @@
 
 static PyStopIterationObject *spare;
 
+/* Reuse changes a tuple in place, so it must know of every field: a new one may be a cache. */
+enum { KNOWN_TUPLE_HEAD = sizeof(PyVarObject) + (PYTHON_3_14 ? sizeof(Py_hash_t) : 0) };
+static bool may_reuse;
+
+int
+returning_init(void)
+{
+    bool is_known = PyTuple_Type.tp_basicsize == KNOWN_TUPLE_HEAD &&
+                    ((PyTypeObject *)PyExc_StopIteration)->tp_basicsize == sizeof *spare;
+    may_reuse = is_known && POOL_CAPACITY > 0;
+    return is_known ? 0 : note_surprise("StopIteration");
+}
+
 PyObject *
 return_from_next(PyObject *value)
 {
@@ -60,15 +73,20 @@ replace_value(PyStopIterationObject *stop, PyObject *value)
 }
 
 PyObject *
-stop_raise(PyObject *value)
+return_reusing_stop(PyObject *value)
 {
-    if (POOL_CAPACITY == 0 || value == Py_None) {
+    if (!may_reuse || value == Py_None) {
         return return_from_next(value);
     }
     PyObject *stop = (PyObject *)spare;
     spare = NULL;
     if (likely(stop != NULL && is_untouched((PyStopIterationObject *)stop))) {
+        PyObject *args = ((PyStopIterationObject *)stop)->args;
         replace_value((PyStopIterationObject *)stop, value);
+        /* The collector stops tracking a tuple that holds only None, as the spare's did. */
+        if (unlikely(!PyObject_GC_IsTracked(args))) {
+            PyObject_GC_Track(args);
+        }
     } else {
         Py_XDECREF(stop);
         return_from_next(value);
@@ -82,7 +100,7 @@ stop_raise(PyObject *value)
 }
 
 void
-stop_recycle(PyObject *stop)
+recycle_stop(PyObject *stop)
 {
     if (likely(is_untouched((PyStopIterationObject *)stop))) {
         replace_value((PyStopIterationObject *)stop, Py_NewRef(Py_None));

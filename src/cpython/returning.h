@@ -4,6 +4,8 @@
 
 #include "cpython/state.h"
 
+int returning_init(void);
+
 /* End __next__() with a return value, which is stolen. Always returns NULL. */
 PyObject *return_from_next(PyObject *value);
 
@@ -11,6 +13,6 @@ PyObject *return_from_next(PyObject *value);
 PyObject *return_from_send(PyObject *value);
 
 /* return_from_next() for an iterator that is about to be freed. If it can, this gives a new
- * reference to the exception, which must soon go to stop_recycle(), as it keeps the value alive. */
-PyObject *stop_raise(PyObject *value);
-void stop_recycle(PyObject *stop);
+ * reference to the exception, which must soon go to recycle_stop(), as it keeps the value alive. */
+PyObject *return_reusing_stop(PyObject *value);
+void recycle_stop(PyObject *stop);

@@ -66,12 +66,10 @@ snapshot_to_context(PyObject **reference)
     return 0;
 }
 
-/* Likewise, for a callback that is due. Without memory, it runs in the loop's own context. */
-static inline void
-snapshot_develop_or_drop(PyObject **reference)
+/* Whether code is running in it. Anything else, and NULL, is not entered. */
+static inline bool
+context_is_entered(PyObject *context)
 {
-    if (unlikely(snapshot_to_context(reference) < 0)) {
-        PyErr_Clear();
-        Py_CLEAR(*reference);
-    }
+    return SnapshotType != NULL && context != NULL && PyContext_CheckExact(context) &&
+           ((ContextFields *)context)->entered;
 }

@@ -12,6 +12,28 @@ import_name(const char *module, const char *attribute)
     return imported;
 }
 
+PyObject *
+raise_unexpected_python(const char *what)
+{
+    PyErr_Clear();
+    PyObject *kind = import_name("aioev._originals", "UnexpectedPython");
+    if (kind != NULL) {
+        PyErr_Format(kind, "aioev does not know this Python's version of %s", what);
+        Py_DECREF(kind);
+    }
+    return NULL;
+}
+
+int
+note_surprise(const char *what)
+{
+    PyObject *surprises = import_name("aioev._originals", "surprises");
+    PyObject *result = surprises ? PyObject_CallMethod(surprises, "append", "s", what) : NULL;
+    Py_XDECREF(surprises);
+    Py_XDECREF(result);
+    return result == NULL ? -1 : 0;
+}
+
 int
 state_init(void)
 {
@@ -34,6 +56,10 @@ state_init(void)
     for (size_t i = 0; i < sizeof imports / sizeof *imports; i++) {
         *imports[i].field = import_name(imports[i].module, imports[i].attribute);
         if (*imports[i].field == NULL) {
+            if (PyErr_ExceptionMatches(PyExc_AttributeError) ||
+                PyErr_ExceptionMatches(PyExc_ImportError)) {
+                raise_unexpected_python(imports[i].attribute ?: imports[i].module);
+            }
             return -1;
         }
     }

@@ -32,5 +32,11 @@ extern State state;
 
 int state_init(void);
 
+/* Make the import fall back on stock asyncio, because of `what`. Always returns NULL. */
+PyObject *raise_unexpected_python(const char *what);
+
+/* Have the first loop warn that `what` is left to slower code. */
+int note_surprise(const char *what);
+
 /* `module.attribute`, or the module itself for a NULL attribute. */
 PyObject *import_name(const char *module, const char *attribute);

@@ -6,7 +6,7 @@ subclass_create(PyType_Spec *spec, PyObject *bases, size_t room)
     PyTypeObject *type = (PyTypeObject *)PyType_FromSpecWithBases(spec, bases);
     if (type != NULL &&
         (size_t)type->tp_base->tp_basicsize > sizeof(PyObject) + (room * sizeof(PyObject *))) {
-        PyErr_Format(PyExc_ImportError, "aioev does not know this Python's %R", type->tp_base);
+        raise_unexpected_python(type->tp_base->tp_name);
         Py_CLEAR(type);
     }
     return type;

@@ -103,7 +103,7 @@ int
 transport_start(Transport *self, PyObject *server, PyObject *waiter)
 {
     assert(self->fd >= 0 && self->server == NULL);
-    int status = poller_introduce(self->loop, self->fd, NULL);
+    int status = poller_reserve(self->loop, self->fd);
     if (status == 0 && null_if_none(server) != NULL) {
         status = tell_server(self, server, STR(_attach));
         self->server = status == 0 ? Py_NewRef(server) : NULL;
@@ -174,7 +174,6 @@ transport_release(Transport *self)
     transport_advance(self, TRANSPORT_RELEASED);
     self->first_read_turn = NOT_WATCHING;
     poller_unclaim(self->loop, self->fd, (PyObject *)self);
-    poller_forget(self->loop, self->fd);
     int status = transport_close_descriptor(self);
     PyObject *exception = status < 0 ? PyErr_GetRaisedException() : NULL;
     self->delivery = DELIVER_BYTES;

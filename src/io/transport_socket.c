@@ -46,7 +46,7 @@ int
 transport_adopt_socket(Transport *self, PyObject *socket, PyObject *extra)
 {
     int fd = socket_descriptor(socket);
-    if (watch_check_no_transport(self->loop, fd, socket) < 0 || poller_check(self->loop, fd) < 0) {
+    if (watch_check_no_transport(self->loop, fd, socket) < 0) {
         return -1;
     }
     Address address = {0};

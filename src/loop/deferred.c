@@ -1,6 +1,6 @@
 #include "loop/deferred.h"
 
-#include "loop/turn.h"
+#include "loop/entry.h"
 #include "support/calls.h"
 
 int
@@ -30,9 +30,11 @@ deferred_run_all(Loop *loop)
     PyObject *exception = PyErr_GetRaisedException();
     bool was_in_turn = loop->in_turn;
     loop->in_turn = false; /* What these jobs write leaves at once. */
-    while (turn_run_queue(loop, &loop->deferred) < 0) {
-        error_restore(exception);
-        exception = PyErr_GetRaisedException();
+    for (Entry entry; loop_pop(loop, &loop->deferred, &entry); entry_release(&entry)) {
+        if (entry_run_plainly(loop, &entry) < 0) {
+            error_restore(exception);
+            exception = PyErr_GetRaisedException();
+        }
     }
     loop->in_turn = was_in_turn;
     return error_restore(exception);

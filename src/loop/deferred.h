@@ -20,6 +20,12 @@ int deferred_add(Loop *loop, const Job *job, PyObject *target, PyObject *context
 
 int deferred_run_all(Loop *loop);
 
+static inline int
+deferred_run_any(Loop *loop)
+{
+    return unlikely(loop->deferred.length > 0) ? deferred_run_all(loop) : 0;
+}
+
 #define LONGEST_DEFERRAL 1e-3
 
 static inline int

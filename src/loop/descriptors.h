@@ -5,69 +5,55 @@
 
 #include <ev.h>
 
-typedef struct Descriptor {
-    ev_io io; /* first, so that libev's pointer is ours */
-    Entry watches[2];
-    PyObject *file;
+typedef struct {
+    Entry watches[2]; /* by Side */
     PyObject *owner;
-    struct Descriptor *next_changed;
-    struct Descriptor *next_ready;
-    uint8_t polled;    /* the events that libev is asked for */
-    uint8_t lingering; /* events to keep asking for although nobody waits */
-    uint8_t ready;
-    bool changed;
-    bool reopened;
+    uint32_t generation; /* tells its events from those of an earlier file with this number */
+    uint32_t armed;      /* the events that the kernel will report */
+    bool is_in_set;
 } Descriptor;
 
 struct Poller {
-    struct ev_loop *ev;
     Loop *loop;
-    ev_io waker;
-    ev_timer timeout;
-    ev_fork rebuild;
-    Descriptor **descriptors; /* by number; each has a fixed address, as libev demands */
+    int set, waker;
+    unsigned fork_count;      /* as of when the set was made */
+    Descriptor **descriptors; /* by number */
     int capacity;
-    Descriptor *changed; /* oldest first, which is the order that the kernel then reports in */
-    Descriptor *last_changed;
-    Descriptor *ready;
-    PyThreadState *thread;
-    unsigned fork_count;
-    int backend;         /* libev's own descriptor */
-    bool has_duplicates; /* a file that was closed while a duplicate lived has cost a rebuild */
-    bool was_rebuilt;
-    bool was_quiet; /* the last poll that did not wait found nothing */
-    bool polling;
+    PlatformEvent *events;
+    int most_events;
+    size_t stale_events; /* since the set was made */
+    struct ev_loop *ev;
+    ev_io news;
+    ev_timer alarm;
+    bool has_traffic; /* the last wait did not end by its timeout */
+    bool is_polling;
     bool needs_waking;
 };
 
-static inline Descriptor *
-descriptor_find(Loop *loop, int fd)
-{
-    Poller *poller = loop->poller;
-    return (poller != NULL && fd >= 0 && fd < poller->capacity) ? poller->descriptors[fd] : NULL;
-}
+/* The waker's token, which no descriptor can have. */
+#define WAKER_TOKEN UINT64_MAX
 
-static inline uint8_t
-wanted_events(const Descriptor *descriptor)
-{
-    return (descriptor->watches[SIDE_READ].job != NULL ? EV_READ : 0) |
-           (descriptor->watches[SIDE_WRITE].job != NULL ? EV_WRITE : 0);
-}
+/* A forked child shares its parent's set and waker until poller_separate(). */
+bool poller_is_inherited(const Poller *poller);
 
-static inline void
-note_change(Poller *poller, Descriptor *descriptor)
-{
-    if (!descriptor->changed) {
-        descriptor->changed = true;
-        descriptor->next_changed = NULL;
-        *(poller->changed ? &poller->last_changed->next_changed : &poller->changed) = descriptor;
-        poller->last_changed = descriptor;
-    }
-    poller_wake(poller->loop); /* As in asyncio, another thread's change counts at once. */
-}
+/* These return 0 or an errno. */
+int poller_separate(Poller *poller);
+int descriptors_queue_event(Poller *poller, const PlatformEvent *event);
 
-/* Queue the watches of the descriptors that the last poll found ready. Returns 0 or an errno. */
-int descriptors_queue_ready(Poller *poller);
+/* Put every watched descriptor in a new set. One that has been closed stays silent. */
+void descriptors_register_all(Poller *poller);
 
 /* For a poller that nothing else can reach any more. Not under the lock. */
 void descriptors_free(Poller *poller);
+
+/* Raise the exception for one of those results, unless it is 0. Not under the lock. */
+static inline int
+raise_if_failed(int error)
+{
+    if (likely(error == 0)) {
+        return 0;
+    }
+    errno = error;
+    PyErr_SetFromErrno(PyExc_OSError);
+    return -1;
+}

@@ -133,18 +133,18 @@ typedef struct {
     PyObject *callback;
     PyObject *args[1 + HANDLE_INLINE_ARGS]; /* the first is scratch space for vectorcall */
     uint8_t nargs;
-} Call;
+} HeldCall;
 
 static inline void
-take_call(Handle *self, Call *call)
+take_call(Handle *self, HeldCall *call)
 {
-    *call = (Call){Py_XNewRef(self->callback),
-                   {NULL, Py_XNewRef(self->args[0]), Py_XNewRef(self->args[1])},
-                   self->nargs};
+    *call = (HeldCall){Py_XNewRef(self->callback),
+                       {NULL, Py_XNewRef(self->args[0]), Py_XNewRef(self->args[1])},
+                       self->nargs};
 }
 
 static inline void
-release_call(Call *call)
+release_call(HeldCall *call)
 {
     Py_XDECREF(call->callback);
     Py_XDECREF(call->args[1]);
@@ -158,8 +158,10 @@ report_failure(Handle *self)
         return -1;
     }
     PyObject *exception = PyErr_GetRaisedException();
+    PyObject *outer = except_begin(exception);
     int status = discard_result(call_method(STR(_report_callback_error), (PyObject *)self->loop,
                                             (PyObject *)self, exception));
+    except_end(outer);
     Py_DECREF(exception);
     return status;
 }
@@ -180,7 +182,7 @@ handle_report_failure(Loop *loop, PyObject *callback, PyObject *const *args, Py_
 }
 
 static PyObject *
-call_arguments(Call *call)
+call_arguments(HeldCall *call)
 {
     if (call->nargs > HANDLE_INLINE_ARGS) {
         return Py_NewRef(call->args[1]);
@@ -191,7 +193,7 @@ call_arguments(Call *call)
 PyObject *
 handle_arguments(Handle *handle)
 {
-    Call call;
+    HeldCall call;
     WITH_OBJECT_LOCKED(handle, take_call(handle, &call));
     PyObject *args = call.callback == NULL ? Py_NewRef(Py_None) : call_arguments(&call);
     release_call(&call);
@@ -200,7 +202,7 @@ handle_arguments(Handle *handle)
 
 /* asyncio takes any object with a run() method for a context. */
 static COLD int
-run_in_foreign_context(PyObject *context, Call *call)
+run_in_foreign_context(PyObject *context, HeldCall *call)
 {
     PyObject *bound = PyObject_GetAttrString(context, "run");
     if (bound != NULL) {
@@ -214,7 +216,7 @@ run_in_foreign_context(PyObject *context, Call *call)
 }
 
 static inline int
-run_call(Handle *self, Call *call)
+run_call(Handle *self, HeldCall *call)
 {
     if (unlikely(self->context != NULL && !PyContext_CheckExact(self->context))) {
         return run_in_foreign_context(self->context, call);
@@ -235,21 +237,28 @@ is_thread_safe(Handle *self)
     return PYTHON_3_14 && Py_IS_TYPE(self, state.ThreadSafeHandle);
 }
 
+int
+handle_prepare(Handle *handle)
+{
+    int status;
+    WITH_OBJECT_LOCKED(handle,
+                       status = handle->cancelled ? 0 : snapshot_to_context(&handle->context));
+    return status;
+}
+
 static int
 run_handle(Loop *loop, PyObject *target, PyObject *arg)
 {
     Handle *self = (Handle *)target;
-    Call call;
+    HeldCall call;
     Py_BEGIN_CRITICAL_SECTION(self);
-    if (!self->cancelled) {
-        snapshot_develop_or_drop(&self->context);
-    }
+    assert(self->cancelled || !is_snapshot(self->context));
     take_call(self, &call);
     if (is_thread_safe(self)) {
         self->running_thread = PyThread_get_thread_ident();
     }
     Py_END_CRITICAL_SECTION();
-    int status = call.callback == NULL ? 0 : run_call(self, &call);
+    int status = (call.callback == NULL || self->cancelled) ? 0 : run_call(self, &call);
     if (unlikely(status < 0)) {
         status = report_failure(self);
     }
@@ -257,11 +266,6 @@ run_handle(Loop *loop, PyObject *target, PyObject *arg)
         WITH_OBJECT_LOCKED(self, self->running_thread = 0);
     }
     release_call(&call);
-    if (unlikely(self->is_hidden) && !is_only_reference(self)) {
-        lock_acquire(&loop->lock);
-        handle_show(self);
-        lock_release(&loop->lock);
-    }
     return status;
 }
 
@@ -271,7 +275,7 @@ static int
 run_stock_handle(Loop *loop, PyObject *handle, PyObject *arg)
 {
     int cancelled = result_is_true(PyObject_GetAttr(handle, STR(_cancelled)));
-    return cancelled == 0 ? discard_result(call_method(STR(_run), handle)) : Py_MIN(cancelled, 0);
+    return cancelled == 0 ? discard_result(call_method(STR(_run), handle)) : status_of(cancelled);
 }
 
 const Job stock_handle_job = {.run = run_stock_handle, .kind = JOB_STOCK_HANDLE};
@@ -292,10 +296,27 @@ handle_wait_for_callback(Handle *self)
 static void
 drop_call(Handle *self)
 {
-    Call call = {self->callback, {NULL, self->args[0], self->args[1]}, 0};
+    HeldCall call = {self->callback, {NULL, self->args[0], self->args[1]}, 0};
     self->callback = self->args[0] = self->args[1] = NULL;
     self->nargs = 0;
     release_call(&call);
+}
+
+int
+handle_replace_call(Handle *handle, PyObject *callback, PyObject *args)
+{
+    PyObject *context = handle->context != NULL ? Py_NewRef(handle->context) : PyContext_New();
+    if (context == NULL) {
+        return -1;
+    }
+    HeldCall old = {handle->callback, {NULL, handle->args[0], handle->args[1]}, 0};
+    handle->callback = Py_NewRef(callback);
+    handle->args[0] = Py_NewRef(args);
+    handle->args[1] = NULL;
+    handle->nargs = HANDLE_INLINE_ARGS + 1;
+    Py_XSETREF(handle->context, context);
+    release_call(&old);
+    return 0;
 }
 
 static int
@@ -308,14 +329,17 @@ cancel(Handle *self)
     self->cancelled = true;
     Loop *loop = self->loop;
     lock_acquire(&loop->lock);
-    handle_show(self);
     bool was_in_heap = self->heap_position != 0;
     if (was_in_heap) {
         timers_cancel(&loop->timers, self);
     }
     lock_release(&loop->lock);
     int status = 0;
-    if (unlikely(loop->debug)) {
+    if (unlikely(self->is_lent)) {
+        status = discard_result(
+            call_method(STR(_timer_handle_cancelled), (PyObject *)loop, (PyObject *)self));
+    }
+    if (unlikely(loop->debug) && status == 0) {
         /* Keep the callback's name for the slow-callback warning. */
         self->cancelled_repr = PyObject_Repr((PyObject *)self);
         status = self->cancelled_repr == NULL ? -1 : 0;
@@ -369,7 +393,7 @@ handle_dealloc(Handle *self)
     Py_CLEAR(self->context);
     Py_CLEAR(self->loop);
     self->when = 0;
-    self->cancelled = self->is_hidden = self->when_is_int = false;
+    self->cancelled = self->is_lent = self->when_is_int = false;
     pool_free(&spare_handles, self);
     Py_TRASHCAN_END;
 }

@@ -3,7 +3,8 @@
 
 #include "loop/ready.h"
 
-enum { HANDLE_BASE_SLOTS = PYTHON_3_12 ? 9 : 10, HANDLE_INLINE_ARGS = 2 };
+/* TimerHandle's slots, and two that a later release may add. */
+enum { HANDLE_BASE_SLOTS = (PYTHON_3_12 ? 9 : 10) + 2, HANDLE_INLINE_ARGS = 2 };
 
 typedef struct {
     PyObject_HEAD
@@ -21,7 +22,7 @@ typedef struct {
     uint32_t heap_position; /* counted from 1; 0 when not in the timer heap */
     uint8_t nargs;          /* HANDLE_INLINE_ARGS + 1 stands for the tuple */
     bool cancelled;
-    bool is_hidden;   /* from the collector; see timers.h */
+    bool is_lent;     /* a timer that is in `_scheduled` and not in the heap; see views.h */
     bool when_is_int; /* when() gives back the type that call_at() got */
 } Handle;
 
@@ -35,15 +36,8 @@ int handle_init_types(void);
 Handle *handle_new(PyTypeObject *type, Loop *loop, PyObject *callback, PyObject *const *args,
                    Py_ssize_t nargs, PyObject *context);
 
-/* Let the collector see it, if it is hidden. The caller holds the loop's lock. */
-static inline void
-handle_show(Handle *handle)
-{
-    if (handle->is_hidden) {
-        handle->is_hidden = false;
-        PyObject_GC_Track(handle);
-    }
-}
+/* Give it the context to run in, unless it is cancelled. May run finalizers. */
+int handle_prepare(Handle *handle);
 
 /* Runs Python code. */
 int handle_cancel(Handle *handle);
@@ -55,6 +49,7 @@ int handle_report_failure(Loop *loop, PyObject *callback, PyObject *const *args,
 
 /* For handle_type.c. */
 PyObject *handle_arguments(Handle *handle); /* a tuple, or None once cancelled */
+int handle_replace_call(Handle *handle, PyObject *callback, PyObject *args); /* `args`: a tuple */
 void handle_wait_for_callback(Handle *self);
 int handle_traverse(Handle *self, visitproc visit, void *arg);
 int handle_clear(Handle *self);

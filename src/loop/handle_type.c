@@ -1,4 +1,5 @@
 /* Handles as Python sees them. */
+#include "cpython/patched.h"
 #include "cpython/snapshot.h"
 #include "cpython/subclass.h"
 #include "loop/handle.h"
@@ -21,7 +22,14 @@ LOCKED_METHOD(Handle_cancelled)
 static PyObject *
 Handle_run(PyObject *self, PyObject *unused)
 {
-    return none_or_error(handle_job.run(((Handle *)self)->loop, self, NULL));
+    Handle *handle = (Handle *)self;
+    if (patched(FAST_RUN_HANDLE)) {
+        bool is_timer = Py_IS_TYPE(self, state.TimerHandle);
+        return call_inherited(is_timer ? state.StockTimerHandle : state.StockHandle, STR(_run),
+                              self, NULL, 0, NULL);
+    }
+    return none_or_error(handle_prepare(handle) < 0 ? -1
+                                                    : handle_job.run(handle->loop, self, NULL));
 }
 
 static PyObject *
@@ -43,6 +51,28 @@ static PyObject *
 get_args(PyObject *self, void *unused)
 {
     return handle_arguments((Handle *)self);
+}
+
+/* Tracers wrap the callback of a handle that is already queued. `closure` is set for `_args`. */
+static int
+set_callback_or_args(PyObject *self, PyObject *value, void *closure)
+{
+    if (value == NULL) {
+        PyErr_SetString(PyExc_AttributeError, "cannot delete attribute");
+        return -1;
+    }
+    PyObject *callback = closure ? get_callback(self, NULL) : Py_NewRef(value);
+    PyObject *args = closure ? Py_NewRef(value) : get_args(self, NULL);
+    if (args != NULL) {
+        Py_SETREF(args, args == Py_None ? PyTuple_New(0) : PySequence_Tuple(args));
+    }
+    int status = -1;
+    if (args != NULL) {
+        WITH_OBJECT_LOCKED(self, status = handle_replace_call((Handle *)self, callback, args));
+    }
+    Py_XDECREF(args);
+    Py_DECREF(callback);
+    return status;
 }
 
 static PyObject *
@@ -71,7 +101,14 @@ get_when(PyObject *self, void *unused)
 static PyObject *
 get_scheduled(PyObject *self, void *unused)
 {
-    return PyBool_FromLong(((Handle *)self)->heap_position != 0);
+    return PyBool_FromLong(((Handle *)self)->heap_position != 0 || ((Handle *)self)->is_lent);
+}
+
+static int
+set_scheduled(PyObject *self, PyObject *value, void *unused)
+{
+    ((Handle *)self)->is_lent &= value == Py_True;
+    return 0;
 }
 
 static PyMethodDef handle_methods[] = {
@@ -96,9 +133,12 @@ static PyMemberDef handle_members[] = {
 };
 
 static PyGetSetDef timer_getsets[] = {
-    {.name = "_when", .get = get_when},         {.name = "_scheduled", .get = get_scheduled},
-    {.name = "_callback", .get = get_callback}, {.name = "_args", .get = get_args},
-    {.name = "_context", .get = get_context},   {0},
+    {.name = "_when", .get = get_when},
+    {.name = "_scheduled", .get = get_scheduled, .set = set_scheduled},
+    {.name = "_callback", .get = get_callback, .set = set_callback_or_args},
+    {.name = "_args", .get = get_args, .set = set_callback_or_args, .closure = "args"},
+    {.name = "_context", .get = get_context},
+    {0},
 };
 enum { TIMER_ONLY_GETSETS = 2 };
 

@@ -1,6 +1,6 @@
 #include "loop/loop.h"
 
-#include "cpython/patched.h"
+#include "loop/fields.h"
 #include "support/calls.h"
 
 int
@@ -47,6 +47,9 @@ loop_time(Loop *loop, double *now)
 static PyObject *
 Loop_get_debug(PyObject *self, PyObject *unused)
 {
+    if (patched(FAST_GET_DEBUG)) {
+        return call_inherited(state.SelectorEventLoop, STR(get_debug), self, NULL, 0, NULL);
+    }
     return PyBool_FromLong(((Loop *)self)->debug);
 }
 
@@ -73,9 +76,9 @@ static void
 drop_work(Loop *self)
 {
     lock_acquire(&self->lock);
-    ReadyQueue queues[] = {self->ready, self->immediate, self->deferred};
+    ReadyQueue queues[] = {self->ready, self->deferred};
     Timers timers = self->timers;
-    self->ready = self->immediate = self->deferred = (ReadyQueue){0};
+    self->ready = self->deferred = (ReadyQueue){0};
     self->timers = (Timers){0};
     for (size_t i = 0; i < timers.length; i++) {
         if (timers.heap[i].handle != NULL) {
@@ -110,23 +113,6 @@ Loop_close_core(PyObject *self, PyObject *unused)
 }
 
 static PyObject *
-Loop_timer_snapshot(PyObject *self, PyObject *unused)
-{
-    Loop *loop = (Loop *)self;
-    PyObject *handles = PyList_New(0);
-    for (size_t i = 0; handles != NULL && i < loop->timers.length; i++) {
-        lock_acquire(&loop->lock);
-        PyObject *handle = i < loop->timers.length ? Py_XNewRef(loop->timers.heap[i].handle) : NULL;
-        lock_release(&loop->lock);
-        if (handle != NULL && PyList_Append(handles, handle) < 0) {
-            Py_CLEAR(handles);
-        }
-        Py_XDECREF(handle);
-    }
-    return handles;
-}
-
-static PyObject *
 Loop_counters(PyObject *self, PyObject *unused)
 {
     Loop *loop = (Loop *)self;
@@ -152,119 +138,7 @@ PyMethodDef loop_methods[] = {
     {"_check_closed", Loop_check_closed, METH_NOARGS, NULL},
     {"_open_core", Loop_open_core_locked, METH_NOARGS, NULL},
     {"_close_core", Loop_close_core, METH_NOARGS, NULL},
-    {"_timer_snapshot", Loop_timer_snapshot, METH_NOARGS, NULL},
     {"_counters", Loop_counters, METH_NOARGS, NULL},
-    {0},
-};
-
-/* asyncio's inherited code shares the following fields, under its own names. */
-
-static int
-check_not_deleted(PyObject *value)
-{
-    if (value == NULL) {
-        PyErr_SetString(PyExc_AttributeError, "cannot delete attribute");
-        return -1;
-    }
-    return 0;
-}
-
-static PyObject *
-get_flag(PyObject *self, void *offset)
-{
-    return PyBool_FromLong(*(bool *)((char *)self + (size_t)offset));
-}
-
-static int
-set_flag(PyObject *self, PyObject *value, void *offset)
-{
-    int truth = check_not_deleted(value) < 0 ? -1 : PyObject_IsTrue(value);
-    if (truth < 0) {
-        return -1;
-    }
-    *(bool *)((char *)self + (size_t)offset) = truth;
-    return 0;
-}
-
-static PyObject *
-get_closed(PyObject *self, void *unused)
-{
-    return Loop_is_closed(self, NULL);
-}
-
-static int
-set_closed(PyObject *self, PyObject *value, void *unused)
-{
-    int closed = check_not_deleted(value) < 0 ? -1 : PyObject_IsTrue(value);
-    if (closed < 0) {
-        return -1;
-    }
-    ((Loop *)self)->open = !closed;
-    return 0;
-}
-
-static PyObject *
-get_optional(PyObject *self, void *offset)
-{
-    Loop *loop = (Loop *)self;
-    lock_acquire(&loop->lock);
-    PyObject *value = new_ref_or_none(*(PyObject **)((char *)self + (size_t)offset));
-    lock_release(&loop->lock);
-    return value;
-}
-
-static int
-set_optional(PyObject *self, PyObject *value, void *offset)
-{
-    Loop *loop = (Loop *)self;
-    PyObject **field = (PyObject **)((char *)self + (size_t)offset);
-    lock_acquire(&loop->lock);
-    PyObject *old = *field;
-    *field = Py_XNewRef(null_if_none(value));
-    lock_release(&loop->lock);
-    Py_XDECREF(old);
-    return 0;
-}
-
-static int
-show_if_timer(PyObject *object, void *unused)
-{
-    if (Py_IS_TYPE(object, state.TimerHandle)) {
-        handle_show((Handle *)object);
-    }
-    return 0;
-}
-
-/* run_forever() sets it as it starts and ends. */
-static int
-set_thread_id(PyObject *self, PyObject *value, void *offset)
-{
-    Loop *loop = (Loop *)self;
-    Stats *stats = &loop->stats;
-    double now = platform_monotonic();
-    if (stats->running_since != 0) {
-        stats->running_time += now - stats->running_since;
-    }
-    stats->running_since = null_if_none(value) == NULL ? 0 : now;
-    lock_acquire(&loop->lock);
-    if (timers_note_stop(&loop->timers)) {
-        ready_traverse(&loop->ready, show_if_timer, NULL);
-    }
-    lock_release(&loop->lock);
-    return set_optional(self, value, offset);
-}
-
-#define FIELD(name) ((void *)offsetof(Loop, name)) // NOLINT(performance-no-int-to-ptr)
-
-static PyGetSetDef loop_getsets[] = {
-    {"_closed", get_closed, set_closed, NULL, NULL},
-    {"_debug", get_flag, set_flag, NULL, FIELD(debug)},
-    {"_batches_writes", get_flag, set_flag, NULL, FIELD(batches_writes)},
-    {"_stopping", get_flag, set_flag, NULL, FIELD(stopping)},
-    {"_thread_id", get_optional, set_thread_id, NULL, FIELD(thread_id)},
-    {"_current_handle", get_optional, set_optional, NULL, FIELD(current_handle)},
-    {"_task_factory", get_optional, set_optional, NULL, FIELD(task_factory)},
-    {"_outside_wait", get_optional, set_optional, NULL, FIELD(outside_wait)},
     {0},
 };
 
@@ -275,12 +149,11 @@ Loop_traverse(Loop *self, visitproc visit, void *arg)
     Py_VISIT(self->thread_id);
     Py_VISIT(self->current_handle);
     Py_VISIT(self->task_factory);
-    Py_VISIT(self->outside_wait);
     Py_VISIT((PyObject *)self->observer);
     for (size_t i = 0; i < self->timers.length; i++) {
         Py_VISIT(self->timers.heap[i].handle);
     }
-    const ReadyQueue *queues[] = {&self->ready, &self->immediate, &self->deferred};
+    const ReadyQueue *queues[] = {&self->ready, &self->deferred};
     for (size_t i = 0; i < sizeof queues / sizeof *queues; i++) {
         int status = ready_traverse(queues[i], visit, arg);
         if (status != 0) {
@@ -298,7 +171,6 @@ Loop_clear(Loop *self)
     Py_CLEAR(self->thread_id);
     Py_CLEAR(self->current_handle);
     Py_CLEAR(self->task_factory);
-    Py_CLEAR(self->outside_wait);
     Py_CLEAR(self->observer);
     return poller_close(self); /* Cannot fail: a thread that polls holds a reference. */
 }
@@ -309,7 +181,6 @@ Loop_dealloc(Loop *self)
     PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Loop_clear(self);
-    PyMem_RawFree(self->scratch);
     type->tp_free(self);
     Py_DECREF(type);
 }
@@ -320,7 +191,7 @@ loop_init_type(void)
     /* No tp_init or tp_finalize: they would hide asyncio's __init__ and __del__. */
     PyType_Slot slots[] = {
         {Py_tp_dealloc, Loop_dealloc},   {Py_tp_traverse, Loop_traverse}, {Py_tp_clear, Loop_clear},
-        {Py_tp_setattro, loop_setattro}, {Py_tp_getset, loop_getsets},    {0},
+        {Py_tp_setattro, loop_setattro}, {Py_tp_getset, loop_fields},     {0},
     };
     PyType_Spec spec = {
         .name = "aioev._core.LoopCore",

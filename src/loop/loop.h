@@ -21,31 +21,38 @@ typedef struct {
     double idle_since;
 } Stats;
 
+/* See gil.c. */
+typedef struct {
+    int turns_left, stride;
+    double latest, not_before;
+} Offers;
+
 struct Loop {
     PyObject_HEAD
     Lock lock; /* for the queues, the timers and the poller */
     bool open;
     bool debug;
     bool stopping;
-    bool in_turn;
-    bool starting_forever;
+    bool in_turn;          /* a callback is running */
+    bool may_be_nested;    /* this turn may be inside another's callback */
+    bool starting_forever; /* the next _run_once() is run_forever()'s first */
+    bool has_lent_timers;  /* some may be in the Python list `_scheduled` */
+    bool has_greenlets;
     bool batches_writes;
     Overrides overrides;
     ReadyQueue ready;
-    ReadyQueue immediate; /* runs between the poll and the ready queue */
-    ReadyQueue deferred;  /* see deferred.h */
+    ReadyQueue deferred; /* see deferred.h */
     double deferred_since;
     Timers timers;
     Poller *poller;
     size_t watch_count; /* descriptors that someone waits for */
     Observer *observer; /* may be NULL */
     Pause pause;        /* kept only for an observer */
+    Offers offers;
     Stats stats;
     PyObject *thread_id; /* NULL when not running */
     PyObject *current_handle;
     PyObject *task_factory;
-    PyObject *outside_wait; /* outside_wait(fd, timeout) waits in place of the poller; or NULL */
-    char *scratch;
     char *spare_scratch[MOST_SPARE_SCRATCH]; /* see scratch.h */
     int spare_scratch_count;
 };
@@ -86,7 +93,7 @@ int loop_raise_closed(void);
 static inline int
 loop_check_open(Loop *loop)
 {
-    return likely(loop->open) ? 0 : loop_raise_closed();
+    return likely(shared_load(loop->open)) ? 0 : loop_raise_closed();
 }
 
 /* ready_append() on the ready queue. The caller holds the lock. */
@@ -115,6 +122,16 @@ loop_push(Loop *loop, const Job *job, PyObject *target, PyObject *arg, PyObject 
         return -1;
     }
     return 0;
+}
+
+/* Take the oldest entry of one of the loop's queues, if it has any. */
+static inline bool
+loop_pop(Loop *loop, ReadyQueue *queue, Entry *entry)
+{
+    lock_acquire(&loop->lock);
+    bool found = ready_pop(queue, entry);
+    lock_release(&loop->lock);
+    return found;
 }
 
 /* `loop.time()`, overridden or not. */

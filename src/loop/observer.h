@@ -27,4 +27,5 @@ typedef struct {
     _Atomic double began;
     _Atomic double woke;    /* from here on it waits only for the GIL */
     _Atomic double resumed; /* it has it */
+    bool is_timed;          /* there was an observer when it began */
 } Pause;

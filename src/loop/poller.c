@@ -1,9 +1,11 @@
 #include "loop/poller.h"
 
 #include "loop/descriptors.h"
-#include "support/platform.h"
+#include "loop/gil.h"
 
 #include <pthread.h>
+
+enum { FEWEST_EVENTS = 16 };
 
 static unsigned fork_count;
 
@@ -19,115 +21,74 @@ watch_for_forks(void)
     pthread_atfork(NULL, NULL, count_fork);
 }
 
-void
-poller_wake(Loop *loop)
+bool
+poller_is_inherited(const Poller *poller)
 {
-    Poller *poller = loop->poller;
-    if (poller != NULL && poller->needs_waking) {
-        poller->needs_waking = false;
-        platform_waker_signal(poller->waker.fd);
-    }
+    return unlikely(poller->fork_count != fork_count);
 }
 
 static void
-on_ready(struct ev_loop *ev, ev_io *io, int events)
+close_if_open(int *fd)
 {
-    Poller *poller = ev_userdata(ev);
-    Descriptor *descriptor = (Descriptor *)io;
-    if (events & EV_ERROR) { /* The kernel has no room for it, and libev has stopped the watcher. */
-        descriptor->polled = 0;
-        note_change(poller, descriptor);
+    if (*fd >= 0) {
+        close(*fd);
     }
-    /* libev reports in reverse, so this stack ends up in the kernel's order. */
-    if (descriptor->ready == 0) {
-        descriptor->next_ready = poller->ready;
-        poller->ready = descriptor;
-    }
-    descriptor->ready |= events & (EV_READ | EV_WRITE);
+    *fd = -1;
 }
 
-/* Unlike asyncio's selector, libev cannot be told to watch a closed descriptor. Such a watch
- * stays in the table, silent, until it is removed. */
-static void
-apply_change(Poller *poller, Descriptor *descriptor)
-{
-    uint8_t events = wanted_events(descriptor) | descriptor->lingering;
-    if (events == descriptor->polled && !descriptor->reopened) {
-        return;
-    }
-    int fd = descriptor->io.fd;
-    ev_io_stop(poller->ev, &descriptor->io);
-    descriptor->reopened = false;
-    descriptor->polled = (events != 0 && platform_check_pollable(fd) == 0) ? events : 0;
-    if (descriptor->polled != 0) {
-        ev_io_init(&descriptor->io, on_ready, fd, events);
-        ev_io_start(poller->ev, &descriptor->io);
-    }
-}
-
-static void
-on_woken(struct ev_loop *ev, ev_io *waker, int events)
-{
-    platform_waker_drain(waker->fd);
-}
-
-static void
-on_timeout(struct ev_loop *ev, ev_timer *timer, int events)
-{
-}
-
-/* libev is about to register every descriptor again: after a fork, or after an event from a file
- * that was closed while a duplicate lived. */
-static void
-on_rebuild(struct ev_loop *ev, ev_fork *watcher, int events)
-{
-    Poller *poller = ev_userdata(ev);
-    poller->was_rebuilt = true;
-    for (int fd = 0; fd < poller->capacity; fd++) {
-        Descriptor *descriptor = poller->descriptors[fd];
-        if (descriptor != NULL && descriptor->polled != 0) {
-            descriptor->reopened = true;
-            descriptor->lingering = 0;
-            apply_change(poller, descriptor);
-        }
-    }
-}
-
-static void
-before_wait(struct ev_loop *ev)
-{
-    Poller *poller = ev_userdata(ev);
-    if (poller->needs_waking && unlikely(ev_pending_count(ev) > 0)) {
-        poller_wake(poller->loop); /* libev would sleep first, and then report an EV_ERROR. */
-    }
-    poller->loop->pause.began = platform_monotonic();
-    lock_release(&poller->loop->lock);
-    poller->thread = PyEval_SaveThread();
-}
-
-static void
-after_wait(struct ev_loop *ev)
-{
-    int wait_errno = errno; /* libev reads it next, and aborts on anything but EINTR */
-    Poller *poller = ev_userdata(ev);
-    poller->loop->pause.woke = platform_monotonic();
-    PyEval_RestoreThread(poller->thread);
-    poller->loop->pause.resumed = platform_monotonic();
-    lock_acquire(&poller->loop->lock);
-    poller->needs_waking = false;
-    errno = wait_errno;
-}
-
-/* libev shows its descriptor only to a watcher that embeds the loop. */
+/* Returns 0, or an errno with the old set still in place. */
 static int
-find_backend(struct ev_loop *ev)
+replace_set(Poller *poller)
 {
-    ev_embed watcher;
-    ev_embed_init(&watcher, NULL, ev);
-    ev_embed_start(ev, &watcher);
-    int fd = watcher.io.fd;
-    ev_embed_stop(ev, &watcher);
-    return fd;
+    poller->stale_events = 0;
+    int set = platform_set_open();
+    if (set < 0 || platform_set_add(set, poller->waker, PLATFORM_READ, WAKER_TOKEN) < 0) {
+        int error = errno;
+        close_if_open(&set);
+        return error;
+    }
+    close_if_open(&poller->set);
+    poller->set = set;
+    poller->fork_count = fork_count;
+    ev_io_stop(poller->ev, &poller->news);
+    ev_io_set(&poller->news, set, EV_READ);
+    ev_io_start(poller->ev, &poller->news);
+    descriptors_register_all(poller);
+    return 0;
+}
+
+/* Closing comes first, so that it works at the limit of descriptors. */
+int
+poller_separate(Poller *poller)
+{
+    close_if_open(&poller->set);
+    close_if_open(&poller->waker);
+    poller->is_polling = poller->needs_waking = false; /* A thread that was polling is gone. */
+    poller->waker = platform_waker_open();
+    return poller->waker < 0 ? errno : replace_set(poller);
+}
+
+static void
+on_news(struct ev_loop *ev, ev_io *news, int events)
+{
+}
+
+static void
+on_alarm(struct ev_loop *ev, ev_timer *alarm, int events)
+{
+}
+
+static void
+destroy(Poller *poller)
+{
+    if (poller->ev != NULL) {
+        ev_loop_destroy(poller->ev);
+    }
+    close_if_open(&poller->set);
+    close_if_open(&poller->waker);
+    descriptors_free(poller);
+    PyMem_Free(poller->events);
+    PyMem_Free(poller);
 }
 
 int
@@ -135,32 +96,24 @@ poller_open(Loop *loop)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_forks);
-    Poller *poller = PyMem_Calloc(1, sizeof(Poller));
-    if (poller == NULL) {
+    Poller *poller = PyMem_Malloc(sizeof(Poller));
+    PlatformEvent *events = poller == NULL ? NULL : PyMem_New(PlatformEvent, FEWEST_EVENTS);
+    if (events == NULL) {
+        PyMem_Free(poller);
         PyErr_NoMemory();
         return -1;
     }
-    /* Our own descriptor in place of ev_async, which aborts when there is none to be had. */
-    int waker = platform_waker_open();
-    poller->ev = waker < 0 ? NULL : ev_loop_new(PLATFORM_EV_BACKEND | EVFLAG_NOENV);
-    if (poller->ev == NULL) {
-        PyErr_SetFromErrno(PyExc_OSError);
-        if (waker >= 0) {
-            close(waker);
-        }
-        PyMem_Free(poller);
-        return -1;
+    *poller =
+        (Poller){loop, .set = -1, .waker = -1, .events = events, .most_events = FEWEST_EVENTS};
+    ev_init(&poller->news, on_news);
+    ev_init(&poller->alarm, on_alarm);
+    /* With poll() it keeps nothing in the kernel, which could be refused or shared by a fork. */
+    poller->ev = ev_loop_new(EVBACKEND_POLL | EVFLAG_NOENV);
+    int error = poller->ev == NULL ? ENOSYS : poller_separate(poller);
+    if (error != 0) {
+        destroy(poller);
+        return raise_if_failed(error);
     }
-    poller->loop = loop;
-    poller->backend = find_backend(poller->ev);
-    poller->fork_count = fork_count;
-    ev_set_userdata(poller->ev, poller);
-    ev_io_init(&poller->waker, on_woken, waker, EV_READ);
-    ev_io_start(poller->ev, &poller->waker);
-    ev_init(&poller->timeout, on_timeout);
-    ev_fork_init(&poller->rebuild, on_rebuild);
-    ev_fork_start(poller->ev, &poller->rebuild);
-    ev_set_loop_release_cb(poller->ev, before_wait, after_wait);
     loop->poller = poller;
     return 0;
 }
@@ -170,114 +123,39 @@ poller_close(Loop *loop)
 {
     lock_acquire(&loop->lock);
     Poller *poller = loop->poller;
-    /* In a forked child, the thread that was polling is gone. */
-    bool in_use = poller != NULL && poller->polling && poller->fork_count == fork_count;
+    bool in_use = poller != NULL && poller->is_polling && !poller_is_inherited(poller);
     if (!in_use) {
         loop->poller = NULL;
-        loop->watch_count = 0;
+        shared_store(loop->watch_count, 0);
     }
     lock_release(&loop->lock);
     if (in_use) {
         PyErr_SetString(PyExc_RuntimeError, "Cannot close a running event loop");
         return -1;
     }
-    if (poller == NULL) {
-        return 0;
-    }
-    ev_loop_destroy(poller->ev);
-    close(poller->waker.fd);
-    descriptors_free(poller);
-    PyMem_Free(poller);
-    return 0;
-}
-
-int
-poller_check(Loop *loop, int fd)
-{
-    int error = platform_check_pollable(fd) < 0 ? errno : 0;
-    lock_acquire(&loop->lock);
-    Poller *poller = loop->poller;
-    if (error == 0 && poller != NULL && (fd == poller->waker.fd || fd == poller->backend)) {
-        error = EINVAL; /* one of the loop's own */
-    }
-    lock_release(&loop->lock);
-    if (error != 0) {
-        errno = error;
-        PyErr_SetFromErrno(PyExc_OSError);
-        return -1;
+    if (poller != NULL) {
+        destroy(poller);
     }
     return 0;
 }
 
 void
-poller_forget(Loop *loop, int fd)
+poller_wake(Loop *loop)
+{
+    Poller *poller = loop->poller;
+    if (poller != NULL && poller->needs_waking) {
+        poller->needs_waking = false;
+        platform_waker_signal(poller->waker);
+    }
+}
+
+int
+poller_waker(Loop *loop)
 {
     lock_acquire(&loop->lock);
-    Poller *poller = loop->poller;
-    Descriptor *descriptor = descriptor_find(loop, fd);
-    if (descriptor != NULL && unlikely(poller->has_duplicates) && wanted_events(descriptor) == 0 &&
-        !poller->polling && poller->fork_count == fork_count) {
-        platform_stop_polling(poller->backend, fd);
-        descriptor->reopened = true;
-    }
+    int waker = loop->poller == NULL ? -1 : loop->poller->waker;
     lock_release(&loop->lock);
-}
-
-/* A child shares the parent's epoll set and waker until it has its own. */
-static COLD int
-separate_from_parent(Poller *poller)
-{
-    int waker = platform_waker_open();
-    if (waker < 0) {
-        return errno;
-    }
-    ev_io_stop(poller->ev, &poller->waker);
-    close(poller->waker.fd);
-    ev_io_set(&poller->waker, waker, EV_READ);
-    ev_io_start(poller->ev, &poller->waker);
-    ev_loop_fork(poller->ev);
-    poller->fork_count = fork_count;
-    return 0;
-}
-
-static void
-run_libev(Poller *poller, double timeout)
-{
-    for (Descriptor *descriptor; (descriptor = poller->changed) != NULL;) {
-        poller->changed = descriptor->next_changed;
-        descriptor->changed = false;
-        apply_change(poller, descriptor);
-    }
-    if (timeout <= 0) {
-        ev_run(poller->ev, EVRUN_NOWAIT);
-        poller->was_quiet = poller->ready == NULL;
-        return;
-    }
-    Loop *loop = poller->loop;
-    ready_trim(&loop->ready);
-    if (timeout < POLLER_FOREVER) {
-        ev_now_update(poller->ev);
-        ev_timer_set(&poller->timeout, timeout, 0);
-        ev_timer_start(poller->ev, &poller->timeout);
-    }
-    poller->needs_waking = true;
-    loop->stats.idle_since = platform_monotonic();
-    ev_run(poller->ev, EVRUN_ONCE);
-    loop->stats.idle_time += platform_monotonic() - loop->stats.idle_since;
-    loop->stats.idle_since = 0;
-    ev_timer_stop(poller->ev, &poller->timeout);
-}
-
-/* Asking the kernel directly takes under half the time of a poll through libev. */
-bool
-poller_is_quiet(Loop *loop)
-{
-    lock_acquire(&loop->lock);
-    Poller *poller = loop->poller;
-    bool is_quiet = poller != NULL && poller->was_quiet && poller->changed == NULL &&
-                    poller->fork_count == fork_count && !platform_has_events(poller->backend);
-    lock_release(&loop->lock);
-    return is_quiet;
+    return waker;
 }
 
 int
@@ -288,9 +166,93 @@ poller_lend(Loop *loop)
     if (poller != NULL) {
         poller->needs_waking = true;
     }
-    int fd = poller == NULL ? -1 : poller->backend;
+    int fd = poller == NULL ? -1 : poller->set;
     lock_release(&loop->lock);
     return fd < 0 ? loop_raise_closed() : fd;
+}
+
+/* As in asyncio, one poll reports every ready descriptor. Short of memory, it takes several. */
+static inline void
+make_room_for_events(Poller *poller, size_t watched)
+{
+    if (unlikely(watched >= (size_t)poller->most_events)) {
+        PlatformEvent *events = PyMem_Realloc(poller->events, 2 * watched * sizeof(PlatformEvent));
+        if (events != NULL) {
+            poller->events = events;
+            poller->most_events = (int)(2 * watched);
+        }
+    }
+}
+
+/* Returns the number of events, or a negated errno. */
+static inline int
+collect(Poller *poller, double timeout)
+{
+    int count = platform_set_wait(poller->set, poller->events, poller->most_events, timeout);
+    return likely(count >= 0) ? count : (errno == EINTR ? 0 : -errno);
+}
+
+/* Without the lock or the GIL. */
+static int
+sleep_and_collect(Poller *poller, double timeout)
+{
+    /* While traffic flows, waiting in the set itself saves a system call a turn. Otherwise this
+     * only looks, which also keeps a set that the program has closed away from libev. */
+    int count = collect(poller, poller->has_traffic ? timeout : 0);
+    if (count != 0 || poller->has_traffic) {
+        return count;
+    }
+    ev_now_update(poller->ev);
+    ev_timer_stop(poller->ev, &poller->alarm);
+    ev_timer_set(&poller->alarm, timeout, 0);
+    ev_timer_start(poller->ev, &poller->alarm);
+    ev_run(poller->ev, EVRUN_ONCE);
+    return collect(poller, 0);
+}
+
+static int
+wait_for_events(Poller *poller, double timeout)
+{
+    Loop *loop = poller->loop;
+    ready_trim(&loop->ready);
+    poller->is_polling = poller->needs_waking = true;
+    loop->stats.idle_since = platform_monotonic();
+    lock_release(&loop->lock);
+
+    PyThreadState *thread = gil_release(loop);
+    int count = sleep_and_collect(poller, timeout);
+    gil_take_back(loop, thread);
+
+    lock_acquire(&loop->lock);
+    loop->stats.idle_time += platform_monotonic() - loop->stats.idle_since;
+    loop->stats.idle_since = 0;
+    poller->is_polling = false;
+    poller->has_traffic = count > 0;
+    return count;
+}
+
+static int
+poll_and_queue(Poller *poller, double timeout)
+{
+    Loop *loop = poller->loop;
+    make_room_for_events(poller, loop->watch_count);
+    bool waits = timeout > 0 && loop->ready.length == 0;
+    int count = waits ? wait_for_events(poller, timeout) : collect(poller, 0);
+    poller->needs_waking = false;
+    int error = count < 0 ? -count : 0;
+    for (int i = 0; i < count; i++) {
+        if (platform_event_token(&poller->events[i]) == WAKER_TOKEN) {
+            platform_waker_drain(poller->waker);
+        } else {
+            error |= descriptors_queue_event(poller, &poller->events[i]);
+        }
+    }
+    /* A file that was closed while watched, and lives on in a duplicate, cannot be taken out of the
+     * set. Its events are ignored until they have cost about as much as a new set does. */
+    if (unlikely(poller->stale_events > loop->watch_count + FEWEST_EVENTS)) {
+        replace_set(poller);
+    }
+    return error;
 }
 
 int
@@ -298,32 +260,22 @@ poller_poll(Loop *loop, double timeout)
 {
     lock_acquire(&loop->lock);
     Poller *poller = loop->poller;
-    if (unlikely(poller == NULL || poller->polling)) {
-        lock_release(&loop->lock);
-        if (poller == NULL) {
-            return loop_raise_closed();
-        }
+    int error = (poller != NULL && poller_is_inherited(poller)) ? poller_separate(poller) : 0;
+    bool is_free = poller != NULL && !poller->is_polling;
+    if (likely(is_free && error == 0)) {
+        error = poll_and_queue(poller, Py_MIN(timeout, POLLER_FOREVER));
+    }
+    lock_release(&loop->lock);
+    if (unlikely(poller == NULL)) {
+        return loop_raise_closed();
+    }
+    if (unlikely(!is_free)) {
         PyErr_SetString(PyExc_RuntimeError, "This event loop is already running");
         return -1;
     }
-    bool has_forked = poller->fork_count != fork_count;
-    int error = unlikely(has_forked) ? separate_from_parent(poller) : 0;
-    if (error == 0) {
-        poller->polling = true;
-        run_libev(poller, loop->ready.length > 0 ? 0 : timeout);
-        poller->polling = false;
-        if (unlikely(poller->was_rebuilt)) {
-            poller->was_rebuilt = false;
-            poller->has_duplicates = !has_forked;
-            poller->backend = find_backend(poller->ev);
-        }
-        error = descriptors_queue_ready(poller);
-    }
-    lock_release(&loop->lock);
-    if (unlikely(error != 0)) {
-        errno = error;
-        error == ENOMEM ? PyErr_NoMemory() : PyErr_SetFromErrno(PyExc_OSError);
+    if (unlikely(error == ENOMEM)) {
+        PyErr_NoMemory();
         return -1;
     }
-    return 0;
+    return raise_if_failed(error);
 }

@@ -1,7 +1,8 @@
-/* Waiting for descriptors, over libev. No Python code runs inside libev.
+/* Waiting for descriptors. These functions take the loop's lock, and run no Python code.
  *
- * Changes are recorded here and reach libev just before it polls, once their descriptors have been
- * checked: libev aborts the process on a bad one. These functions take the loop's lock. */
+ * The kernel's set of descriptors is ours, and hears of each change at once, so that a refusal is
+ * an exception where asyncio has one. libev would abort on it. libev puts the loop to sleep until
+ * that set has news or a timer is due. */
 #pragma once
 
 #include "loop/ready.h"
@@ -10,33 +11,20 @@ typedef enum { SIDE_READ, SIDE_WRITE } Side;
 
 typedef struct Poller Poller;
 
-/* A timeout from here up sets no timer: libev returns about once a minute anyway. */
-#define POLLER_FOREVER 3600.0
+/* The longest wait, in seconds. */
+#define POLLER_FOREVER 86400.0
 
 int poller_open(Loop *loop);
 
-/* Drops every watch, which runs Python code. Fails while another thread waits in the poller. */
+/* Drops every watch, which does run Python code. Fails while another thread waits in the poller. */
 int poller_close(Loop *loop);
 
 int poller_traverse(const Poller *poller, visitproc visit, void *arg);
 
-/* Raise the OSError that asyncio's selector would for a descriptor that cannot be watched. */
-int poller_check(Loop *loop, int fd);
-
-/* Note that `fd` may be another open file than when it was last watched. It must have passed
- * poller_check() or come from the kernel. `file`, stolen and maybe NULL, is kept to recognise the
- * descriptor by: an object given to add_reader(), or a weak reference to a socket. */
-int poller_introduce(Loop *loop, int fd, PyObject *file);
-
-/* Whether `fd` was last introduced with this `file`, and no transport has claimed it. */
-bool poller_knows(Loop *loop, int fd, PyObject *file);
-
-/* The watched descriptor that was introduced with this `file`, or -1. */
-int poller_find(Loop *loop, PyObject *file);
-
-/* Queue a copy of `watch` (stolen) in each turn that finds `fd`, once introduced, ready.
- * `*replaced` receives the previous watch to release; its `job` is NULL if there was none. */
-int poller_watch(Loop *loop, int fd, Side side, Entry watch, Entry *replaced);
+/* Queue `watch` in each turn that finds `fd` ready. Its `arg` is not passed on: it is the object
+ * that poller_find() knows the descriptor by, or NULL. It is exchanged for the watch that it
+ * replaces, whose `job` is NULL if there was none. After a failure it is still the caller's. */
+int poller_watch(Loop *loop, int fd, Side side, Entry *watch);
 
 /* Remove and return the watch, if its target is `target` or `target` is NULL. */
 Entry poller_unwatch(Loop *loop, int fd, Side side, PyObject *target);
@@ -44,28 +32,29 @@ Entry poller_unwatch(Loop *loop, int fd, Side side, PyObject *target);
 /* The job of the watch, or NULL. */
 const Job *poller_job(Loop *loop, int fd, Side side);
 
-/* Record which transport uses an introduced descriptor. The pointer is borrowed. */
+/* The descriptor that has a watch for this object, or -1. */
+int poller_find(Loop *loop, PyObject *file);
+
+/* Make room to record a transport for `fd`, so that poller_claim() cannot fail. */
+int poller_reserve(Loop *loop, int fd);
+
+/* Record which transport uses a descriptor. The pointer is borrowed. */
 void poller_claim(Loop *loop, int fd, PyObject *transport);
 void poller_unclaim(Loop *loop, int fd, PyObject *transport);
 
 /* A new reference to that transport, or NULL without an exception. */
 PyObject *poller_owner(Loop *loop, int fd);
 
-/* `fd` is about to be closed. libev leaves it in the kernel's set, and if a duplicate lives on, as
- * in a forked worker, its next event costs a rebuild of the whole set. After one, it is taken out.
- */
-void poller_forget(Loop *loop, int fd);
-
 /* End the wait, if there is one. The caller holds the lock. */
 void poller_wake(Loop *loop);
 
-/* Whether a poll would find nothing now. While polls mostly do find something, this just says no.
- */
-bool poller_is_quiet(Loop *loop);
+/* For platform_waker_signal(), which needs neither the lock nor the GIL; -1 if the loop is closed.
+ * A forked child gets its own in its first poll. */
+int poller_waker(Loop *loop);
 
-/* Just after a poll: a descriptor that turns readable when the next would end its wait. */
+/* For a wait elsewhere, just after a poll: a descriptor that turns readable when there is news. */
 int poller_lend(Loop *loop);
 
-/* Wait up to `timeout` seconds without the GIL, unless work is ready, and queue the watches of
- * ready descriptors in the kernel's order, readers first. */
+/* Queue the watches of ready descriptors, in the kernel's order and readers first. If there is no
+ * work, first wait up to `timeout` seconds for some. Only a wait lets go of the GIL. */
 int poller_poll(Loop *loop, double timeout);

@@ -14,6 +14,7 @@ entry_traverse(const Entry *entry, visitproc visit, void *arg)
 bool
 ready_grow(ReadyQueue *queue)
 {
+    assert(queue->length <= queue->capacity && (queue->capacity & (queue->capacity - 1)) == 0);
     size_t capacity = queue->capacity == 0 ? FIRST_CAPACITY : queue->capacity * 2;
     Entry *entries = PyMem_Realloc(queue->entries, capacity * sizeof(Entry));
     if (entries == NULL) {
@@ -51,8 +52,7 @@ int
 ready_traverse(const ReadyQueue *queue, visitproc visit, void *arg)
 {
     for (size_t i = 0; i < queue->length; i++) {
-        const Entry *entry = &queue->entries[(queue->head + i) & (queue->capacity - 1)];
-        int status = entry_traverse(entry, visit, arg);
+        int status = entry_traverse(ready_at(queue, i), visit, arg);
         if (status != 0) {
             return status;
         }

@@ -20,7 +20,7 @@ typedef struct {
     int (*run)(Loop *loop, PyObject *target, PyObject *arg);
     JobKind kind;
     const char *name; /* for a transport, the protocol method that the job leads to */
-    bool once;        /* as a descriptor's watch, it is removed as it fires, and runs first */
+    bool once;        /* as a descriptor's watch, it is removed as it fires */
 } Job;
 
 /* Owns its references. */
@@ -29,7 +29,7 @@ typedef struct {
     PyObject *target;
     PyObject *arg;     /* may be NULL */
     PyObject *context; /* entered around the job; may be a snapshot or NULL */
-    double queued_at;  /* only while a recorder is attached; otherwise 0 */
+    double queued_at;  /* only for an observer; otherwise 0 */
 } Entry;
 
 typedef struct {
@@ -72,6 +72,12 @@ enum { READY_SPARE = 16 };
 /* Returns false, with no exception set, if there is no memory and no room. */
 bool ready_grow(ReadyQueue *queue);
 
+static inline Entry *
+ready_at(const ReadyQueue *queue, size_t index)
+{
+    return &queue->entries[(queue->head + index) & (queue->capacity - 1)];
+}
+
 /* The place for one more entry, which the caller must fill; NULL if there is no memory. */
 static inline Entry *
 ready_append(ReadyQueue *queue)
@@ -79,16 +85,26 @@ ready_append(ReadyQueue *queue)
     if (unlikely(queue->length + READY_SPARE >= queue->capacity) && !ready_grow(queue)) {
         return NULL;
     }
-    return &queue->entries[(queue->head + queue->length++) & (queue->capacity - 1)];
+    shared_store(queue->length, queue->length + 1);
+    return ready_at(queue, queue->length - 1);
+}
+
+/* Likewise, before all the others. */
+static inline Entry *
+ready_prepend(ReadyQueue *queue)
+{
+    if (ready_append(queue) == NULL) {
+        return NULL;
+    }
+    queue->head = (queue->head - 1) & (queue->capacity - 1);
+    return ready_at(queue, 0);
 }
 
 /* The entry that was added last, or NULL. */
 static inline Entry *
 ready_newest(ReadyQueue *queue)
 {
-    return queue->length == 0
-               ? NULL
-               : &queue->entries[(queue->head + queue->length - 1) & (queue->capacity - 1)];
+    return queue->length == 0 ? NULL : ready_at(queue, queue->length - 1);
 }
 
 enum { READY_LONG = 256, READY_LOOKAHEAD = 4, CACHE_LINE = 64 };
@@ -101,11 +117,12 @@ ready_pop(ReadyQueue *queue, Entry *entry)
     }
     *entry = queue->entries[queue->head];
     queue->head = (queue->head + 1) & (queue->capacity - 1);
-    queue->length--;
+    shared_store(queue->length, queue->length - 1);
+    assert(entry->job != NULL && entry->target != NULL);
     if (queue->length > READY_LONG) { /* Its targets have mostly left the cache. */
-        size_t soon = (queue->head + READY_LOOKAHEAD) & (queue->capacity - 1);
+        const char *soon = (char *)ready_at(queue, READY_LOOKAHEAD)->target;
         for (size_t line = 0; line < 3; line++) {
-            __builtin_prefetch((char *)queue->entries[soon].target + (line * CACHE_LINE));
+            __builtin_prefetch(soon + (line * CACHE_LINE));
         }
     }
     return true;

@@ -40,9 +40,20 @@ call_soon(PyTypeObject *type, Loop *loop, PyObject *method, PyObject *callback,
     return (PyObject *)handle;
 }
 
+/* The method of asyncio's class, as the program has changed it. It fills the queues through the
+ * views of views.h. */
+static COLD PyObject *
+give_way(Loop *loop, PyObject *method, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    return call_inherited(state.SelectorEventLoop, method, (PyObject *)loop, args, nargs, kwnames);
+}
+
 static PyObject *
 Loop_call_soon(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
+    if (patched(FAST_CALL_SOON) || loop_gives_way(self, FAST_NEW_HANDLE)) {
+        return give_way(self, STR(call_soon), args, nargs, kwnames);
+    }
     static const Signature signature = {
         "call_soon", {&STR(callback), &STR(context)}, 2, .required = 1, .positional = 1, true};
     PyObject *values[2];
@@ -66,6 +77,9 @@ Loop_write_to_self(PyObject *self, PyObject *unused)
 static PyObject *
 Loop_call_soon_threadsafe(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
+    if (patched(FAST_CALL_SOON_THREADSAFE) || loop_gives_way(self, FAST_NEW_HANDLE)) {
+        return give_way(self, STR(call_soon_threadsafe), args, nargs, kwnames);
+    }
     static const Signature signature = {"call_soon_threadsafe",
                                         {&STR(callback), &STR(context)},
                                         2,
@@ -95,7 +109,7 @@ schedule_at(Loop *loop, double when, PyObject *callback, PyObject *const *args, 
     }
     handle->when = when;
     lock_acquire(&loop->lock);
-    bool added = timers_add(&loop->timers, handle, loop->thread_id != NULL);
+    bool added = timers_add(&loop->timers, handle);
     lock_release(&loop->lock);
     if (!added) {
         Py_DECREF(handle);
@@ -107,6 +121,9 @@ schedule_at(Loop *loop, double when, PyObject *callback, PyObject *const *args, 
 static PyObject *
 Loop_call_at(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
+    if (patched(FAST_CALL_AT | FAST_NEW_TIMER)) {
+        return give_way(self, STR(call_at), args, nargs, kwnames);
+    }
     static const Signature signature = {
         "call_at", {&STR(when), &STR(callback), &STR(context)}, 3, .required = 2, .positional = 2,
         true};
@@ -193,6 +210,9 @@ schedule_later(Loop *loop, PyObject *delay, PyObject *callback, PyObject *const 
 static PyObject *
 Loop_call_later(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
+    if (patched(FAST_CALL_LATER)) {
+        return give_way(self, STR(call_later), args, nargs, kwnames);
+    }
     static const Signature signature = {"call_later",
                                         {&STR(delay), &STR(callback), &STR(context)},
                                         3,
@@ -204,13 +224,6 @@ Loop_call_later(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *k
         return NULL;
     }
     return call_later(self, values[0], values[1], args + 2, Py_MAX(nargs - 2, 0), values[2]);
-}
-
-/* asyncio delivers signals this way, as stock handles. */
-static PyObject *
-Loop_add_callback(PyObject *self, PyObject *handle)
-{
-    return none_or_error(loop_push((Loop *)self, &stock_handle_job, handle, NULL, NULL));
 }
 
 PyMethodDef schedule_methods[] = {
@@ -226,7 +239,6 @@ PyMethodDef schedule_methods[] = {
     {"call_later", AS_METHOD(Loop_call_later), METH_FASTCALL | METH_KEYWORDS,
      "call_later($self, /, delay, callback, *args, context=None)\n--\n\n"
      "Run a callback after `delay` seconds."},
-    {"_add_callback", Loop_add_callback, METH_O, NULL},
     {"_write_to_self", Loop_write_to_self, METH_NOARGS, NULL},
     {0},
 };

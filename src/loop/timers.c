@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* Four children make the heap shallow, and every move writes to a handle that is rarely cached. */
-enum { CHILDREN = 4, FIRST_CAPACITY = 32, KEPT_CAPACITY = 16384, CROWD = 2048 };
+enum { CHILDREN = 4, FIRST_CAPACITY = 32, KEPT_CAPACITY = 16384 };
 
 typedef union {
     double seconds;
@@ -103,22 +103,9 @@ tidy(Timers *timers)
 }
 
 bool
-timers_note_stop(Timers *timers)
+timers_add(Timers *timers, Handle *handle)
 {
-    bool any_hidden = timers->any_hidden;
-    for (size_t i = 0; any_hidden && i < timers->length; i++) {
-        if (timers->heap[i].handle != NULL) {
-            handle_show(timers->heap[i].handle);
-        }
-    }
-    timers->any_hidden = false;
-    timers->added_in_run = 0;
-    return any_hidden;
-}
-
-bool
-timers_add(Timers *timers, Handle *handle, bool is_running)
-{
+    assert(handle->heap_position == 0 && !handle->cancelled);
     if (timers->length == timers->capacity &&
         !resize(timers, Py_MAX(FIRST_CAPACITY, timers->capacity * 2))) {
         return false;
@@ -128,17 +115,13 @@ timers_add(Timers *timers, Handle *handle, bool is_running)
     Timer timer = {flip_if_negative(deadline).bits, timers->next_sequence++, handle};
     Py_INCREF(handle);
     rise(timers, timers->length++, timer);
-    /* Stopping goes through the whole heap, which a short run would not repay. */
-    if (is_running && ++timers->added_in_run > timers->length / 2 && timers->length > CROWD) {
-        PyObject_GC_UnTrack(handle);
-        handle->is_hidden = timers->any_hidden = true;
-    }
     return true;
 }
 
 void
 timers_cancel(Timers *timers, Handle *handle)
 {
+    assert(timers->heap[handle->heap_position - 1].handle == handle);
     timers->heap[handle->heap_position - 1].handle = NULL;
     handle->heap_position = 0;
     timers->gaps++;
@@ -148,6 +131,7 @@ timers_cancel(Timers *timers, Handle *handle)
 double
 timers_next(const Timers *timers)
 {
+    assert(timers->length > timers->gaps);
     return flip_if_negative((Deadline){.bits = timers->heap[0].deadline}).seconds;
 }
 
@@ -174,7 +158,8 @@ timers_has_due(Timers *timers, double limit)
     if (timers->length == 0 || !(timers_next(timers) < limit)) {
         return false;
     }
-    while (timers->heap[0].handle == NULL) { /* Having woken for one gap, wake for no more. */
+    /* Gaps that are not yet due go too, or the loop would wake up for each of them. */
+    while (timers->heap[0].handle == NULL) {
         timers_pop(timers);
     }
     return timers_next(timers) < limit;

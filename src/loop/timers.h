@@ -2,11 +2,7 @@
  * It owns a reference to each handle in it. The caller holds the loop's lock.
  *
  * Most timers are cancelled, oldest first, which would be the costliest way to empty a heap. So a
- * cancelled one leaves a gap, and the gaps are swept out when they outnumber the timers.
- *
- * A running loop keeps its timers alive, so a crowd of them is hidden from the collector, which
- * would only waste time on it. Each is shown again if it outlives its run or is cancelled, or as
- * the loop stops. */
+ * cancelled one leaves a gap, and the gaps are swept out when they outnumber the timers. */
 #pragma once
 
 #include "loop/handle.h"
@@ -23,15 +19,10 @@ typedef struct {
     size_t gaps;
     size_t capacity;
     uint64_t next_sequence;
-    size_t added_in_run;
-    bool any_hidden;
 } Timers;
 
 /* Returns false, with no exception set, if there is no memory. */
-bool timers_add(Timers *timers, Handle *handle, bool is_running);
-
-/* Show those in the heap. Returns whether the ready queue may hold more. */
-bool timers_note_stop(Timers *timers);
+bool timers_add(Timers *timers, Handle *handle);
 
 /* The heap's reference passes to the caller. */
 void timers_cancel(Timers *timers, Handle *handle);

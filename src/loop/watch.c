@@ -2,31 +2,32 @@
 
 #include "support/calls.h"
 
-/* Returns whether someone was waiting, or -1. */
+enum { HIGHEST_UNCHECKED = 65535 };
+
+/* Returns whether there was a watch, or -1. */
 static int
 retire(Entry *watch)
 {
-    int waiting = watch->job != NULL;
-    if (watch->job == &handle_job) {
-        waiting = handle_cancel((Handle *)watch->target) < 0 ? -1 : 1;
-    } else if (waiting && watch->job->once) {
-        /* A socket call's future. Cancelling it leaves the watch behind. */
-        int done = result_is_true(call_method(STR(done), watch->target));
-        waiting = done < 0 ? -1 : !done;
-    }
+    int status = watch->job == &handle_job ? handle_cancel((Handle *)watch->target) : 0;
     entry_release(watch);
-    return waiting;
+    return status < 0 ? -1 : watch->job != NULL;
+}
+
+/* `watch` is stolen. */
+static int
+replace_watch(Loop *loop, int fd, Side side, Entry watch)
+{
+    if (poller_watch(loop, fd, side, &watch) < 0) {
+        entry_release(&watch);
+        return -1;
+    }
+    return status_of(retire(&watch));
 }
 
 int
 watch_set(Loop *loop, int fd, Side side, const Job *job, PyObject *target, PyObject *context)
 {
-    Entry replaced;
-    if (poller_watch(loop, fd, side, entry_new(job, target, NULL, context), &replaced) < 0) {
-        entry_release(&replaced);
-        return -1;
-    }
-    return retire(&replaced) < 0 ? -1 : 0;
+    return replace_watch(loop, fd, side, entry_new(job, target, NULL, context));
 }
 
 int
@@ -116,7 +117,8 @@ raise_invalid(long number)
 }
 
 static PyObject *
-add(Loop *loop, Side side, bool public, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+add_watch(Loop *loop, Side side, bool public, PyObject *const *args, Py_ssize_t nargs,
+          PyObject *kwnames)
 {
     const Signature signature = {side == SIDE_READ ? "add_reader" : "add_writer",
                                  {&STR(fd), &STR(callback), &STR(context)},
@@ -138,14 +140,15 @@ add(Loop *loop, Side side, bool public, PyObject *const *args, Py_ssize_t nargs,
     if (fd < 0) {
         return raise_invalid(number);
     }
-    if (poller_check(loop, fd) < 0) {
-        return NULL;
+    /* The table has a place for every number up to the highest, so a wild one must not get in. */
+    if (fd > HIGHEST_UNCHECKED && fcntl(fd, F_GETFD) < 0) {
+        return PyErr_SetFromErrno(PyExc_OSError);
     }
     PyObject *handle = (PyObject *)handle_new(state.Handle, loop, values[1], args + 2,
                                               Py_MAX(nargs - 2, 0), values[2]);
+    PyObject *known_by = PyLong_Check(file) ? NULL : file;
     if (handle == NULL ||
-        poller_introduce(loop, fd, PyLong_Check(file) ? NULL : Py_NewRef(file)) < 0 ||
-        watch_set(loop, fd, side, &handle_job, handle, NULL) < 0) {
+        replace_watch(loop, fd, side, entry_new(&handle_job, handle, known_by, NULL)) < 0) {
         Py_XDECREF(handle);
         return NULL;
     }
@@ -187,20 +190,25 @@ remove_watch(Loop *loop, Side side, bool public, PyObject *const *args, Py_ssize
     return removed < 0 ? NULL : PyBool_FromLong(removed);
 }
 
-#define WATCH_METHOD(name, function, side, public)                                                 \
-    static PyObject *name(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)  \
+/* The public methods, and those that asyncio's own code calls, whose names start with "_". */
+#define WATCH_METHODS(name, function, side)                                                        \
+    static PyObject *Loop_##name(Loop *self, PyObject *const *args, Py_ssize_t nargs,              \
+                                 PyObject *kwnames)                                                \
     {                                                                                              \
-        return function(self, side, public, args, nargs, kwnames);                                 \
+        return patched(FAST_WATCH) ? call_inherited(state.SelectorEventLoop, STR(name),            \
+                                                    (PyObject *)self, args, nargs, kwnames)        \
+                                   : function(self, side, true, args, nargs, kwnames);             \
+    }                                                                                              \
+    static PyObject *Loop_own_##name(Loop *self, PyObject *const *args, Py_ssize_t nargs,          \
+                                     PyObject *kwnames)                                            \
+    {                                                                                              \
+        return function(self, side, false, args, nargs, kwnames);                                  \
     }
 
-WATCH_METHOD(Loop_add_reader, add, SIDE_READ, true)
-WATCH_METHOD(Loop_add_writer, add, SIDE_WRITE, true)
-WATCH_METHOD(Loop_remove_reader, remove_watch, SIDE_READ, true)
-WATCH_METHOD(Loop_remove_writer, remove_watch, SIDE_WRITE, true)
-WATCH_METHOD(Loop_add_own_reader, add, SIDE_READ, false)
-WATCH_METHOD(Loop_add_own_writer, add, SIDE_WRITE, false)
-WATCH_METHOD(Loop_remove_own_reader, remove_watch, SIDE_READ, false)
-WATCH_METHOD(Loop_remove_own_writer, remove_watch, SIDE_WRITE, false)
+WATCH_METHODS(add_reader, add_watch, SIDE_READ)
+WATCH_METHODS(add_writer, add_watch, SIDE_WRITE)
+WATCH_METHODS(remove_reader, remove_watch, SIDE_READ)
+WATCH_METHODS(remove_writer, remove_watch, SIDE_WRITE)
 
 static PyObject *
 Loop_watched_events(PyObject *self, PyObject *file)
@@ -215,22 +223,6 @@ Loop_watched_events(PyObject *self, PyObject *file)
                            (poller_job((Loop *)self, fd, SIDE_WRITE) != NULL) << 1);
 }
 
-/* A descriptor to watch for a child's exit. */
-static PyObject *
-Loop_open_child(PyObject *self, PyObject *pid)
-{
-    long number = PyLong_AsLong(pid);
-    if (number == -1 && PyErr_Occurred()) {
-        return NULL;
-    }
-    int fd = platform_open_child((pid_t)number);
-    PyObject *result = fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
-    if (result == NULL && fd >= 0) {
-        close(fd);
-    }
-    return result;
-}
-
 PyMethodDef watch_methods[] = {
     {"add_reader", AS_METHOD(Loop_add_reader), METH_FASTCALL | METH_KEYWORDS,
      "add_reader($self, /, fd, callback, *args)\n--\n\nRun a callback whenever fd is readable."},
@@ -240,12 +232,11 @@ PyMethodDef watch_methods[] = {
      "remove_reader($self, /, fd)\n--\n\nStop that, and return whether there was a reader."},
     {"remove_writer", AS_METHOD(Loop_remove_writer), METH_FASTCALL | METH_KEYWORDS,
      "remove_writer($self, /, fd)\n--\n\nStop that, and return whether there was a writer."},
-    {"_add_reader", AS_METHOD(Loop_add_own_reader), METH_FASTCALL | METH_KEYWORDS, NULL},
-    {"_add_writer", AS_METHOD(Loop_add_own_writer), METH_FASTCALL | METH_KEYWORDS, NULL},
-    {"_remove_reader", AS_METHOD(Loop_remove_own_reader), METH_FASTCALL | METH_KEYWORDS, NULL},
-    {"_remove_writer", AS_METHOD(Loop_remove_own_writer), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"_add_reader", AS_METHOD(Loop_own_add_reader), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"_add_writer", AS_METHOD(Loop_own_add_writer), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"_remove_reader", AS_METHOD(Loop_own_remove_reader), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"_remove_writer", AS_METHOD(Loop_own_remove_writer), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_ensure_fd_no_transport", Loop_ensure_fd_no_transport, METH_O, NULL},
-    {"_open_child", Loop_open_child, METH_O, NULL},
     {"_watched_events", Loop_watched_events, METH_O, NULL},
     {0},
 };

@@ -11,5 +11,5 @@ int watch_check_no_transport(Loop *loop, int fd, PyObject *file);
 /* poller_watch(), which also cancels and releases the watch that it replaces. */
 int watch_set(Loop *loop, int fd, Side side, const Job *job, PyObject *target, PyObject *context);
 
-/* poller_unwatch(), likewise. Returns whether someone was waiting, or -1. */
+/* poller_unwatch(), likewise. Returns whether there was a watch, or -1. */
 int watch_remove(Loop *loop, int fd, Side side, PyObject *target);

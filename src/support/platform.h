@@ -23,7 +23,12 @@
 #include <linux/sockios.h>
 #endif
 
-#define PLATFORM_EV_BACKEND EVBACKEND_EPOLL
+/* Headers before Linux 5.3 lack it. It has this number on every processor but Alpha and MIPS. */
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
+
+#define PLATFORM_CLOCK_RESOLUTION 1e-9
 #define PLATFORM_SEND_FLAGS (MSG_NOSIGNAL | MSG_DONTWAIT)
 /* As the type of a Python socket, it also sets the timeout to zero, with no system call. */
 #define PLATFORM_NONBLOCKING_STREAM (SOCK_STREAM | SOCK_NONBLOCK)
@@ -72,29 +77,58 @@ platform_monotonic(void)
     return (double)((now.tv_sec * 1000000000LL) + now.tv_nsec) / 1e9;
 }
 
-/* Whether epoll would take the descriptor: EBADF if closed or O_PATH, EPERM for a plain file.
- * The kernel makes those checks before it notices that the first argument is no epoll set. */
+/* A set of watched descriptors, which is itself a descriptor that turns readable with any of them.
+ * An event comes for as long as its descriptor is ready, or only ONCE until the next change. */
+typedef struct epoll_event PlatformEvent;
+enum { PLATFORM_READ = EPOLLIN, PLATFORM_WRITE = EPOLLOUT, PLATFORM_ONCE = EPOLLONESHOT };
+
 static inline int
-platform_check_pollable(int fd)
+platform_set_open(void)
 {
-    epoll_ctl(fd, EPOLL_CTL_DEL, fd, NULL);
-    return errno == EINVAL ? 0 : -1;
+    return epoll_create1(EPOLL_CLOEXEC);
 }
 
-/* Whether any descriptor of the set is ready. They stay ready, and in their order. */
-static inline bool
-platform_has_events(int set)
+/* EEXIST if that file is in the set under that number. */
+static inline int
+platform_set_add(int set, int fd, uint32_t events, uint64_t token)
 {
-    struct epoll_event events[64];
-    return epoll_wait(set, events, sizeof events / sizeof *events, 0) != 0;
+    return epoll_ctl(set, EPOLL_CTL_ADD, fd, &(PlatformEvent){events, {.u64 = token}});
 }
 
-static inline void
-platform_stop_polling(int set, int fd)
+/* ENOENT if it is not. */
+static inline int
+platform_set_change(int set, int fd, uint32_t events, uint64_t token)
 {
-    epoll_ctl(set, EPOLL_CTL_DEL, fd, NULL);
+    return epoll_ctl(set, EPOLL_CTL_MOD, fd, &(PlatformEvent){events, {.u64 = token}});
 }
 
+static inline int
+platform_set_remove(int set, int fd)
+{
+    return epoll_ctl(set, EPOLL_CTL_DEL, fd, &(PlatformEvent){0});
+}
+
+/* Returns the number of events. It waits no less than `seconds` for the first. */
+static inline int
+platform_set_wait(int set, PlatformEvent *events, int room, double seconds)
+{
+    return epoll_wait(set, events, room, (int)((seconds * 1e3) + 0.999999));
+}
+
+static inline uint64_t
+platform_event_token(const PlatformEvent *event)
+{
+    return event->data.u64;
+}
+
+/* An error or a hang-up counts for both sides. */
+static inline uint32_t
+platform_event_sides(const PlatformEvent *event)
+{
+    return (event->events & (EPOLLERR | EPOLLHUP)) ? EPOLLIN | EPOLLOUT : event->events;
+}
+
+/* A descriptor that any thread can make readable. */
 static inline int
 platform_waker_open(void)
 {

@@ -67,7 +67,7 @@ FutureIter_next(FutureIter *self)
     }
     /* The only reference is that of an `await` expression, which now ends. */
     if (likely(is_only_reference(self) && self->stop == NULL)) {
-        self->stop = stop_raise(result);
+        self->stop = return_reusing_stop(result);
         return NULL;
     }
     return return_from_next(result);
@@ -122,7 +122,7 @@ FutureIter_dealloc(FutureIter *self)
     PyObject *stop = self->stop;
     pool_free(&spare_iterators, self);
     if (stop != NULL) {
-        stop_recycle(stop);
+        recycle_stop(stop);
     }
     Py_DECREF(future);
 }

@@ -2,7 +2,6 @@
 
 #include "cpython/patched.h"
 #include "cpython/registry.h"
-#include "cpython/snapshot.h"
 #include "cpython/subclass.h"
 #include "support/calls.h"
 #include "task/await.h"
@@ -15,7 +14,7 @@ schedule_callback(Future *self, PyObject *callback, PyObject *context)
 {
     PyObject *future = (PyObject *)self;
     Loop *loop = as_plain_loop(self->loop);
-    if (likely(loop != NULL && is_context_or_snapshot(context))) {
+    if (likely(loop != NULL && PyContext_CheckExact(context))) {
         Task *task = step_woken_task(callback, future);
         return task != NULL ? loop_push(loop, &wake_job, (PyObject *)task, future, context)
                             : loop_push(loop, &callback_job, callback, future, context);
@@ -25,10 +24,7 @@ schedule_callback(Future *self, PyObject *callback, PyObject *context)
         return -1;
     }
     PyObject *args[] = {new_ref_or_none(self->loop), callback, future, Py_NewRef(context)};
-    PyObject *handle =
-        snapshot_to_context(&args[3]) < 0
-            ? NULL
-            : PyObject_VectorcallMethod(STR(call_soon), args, 3, state.context_keyword);
+    PyObject *handle = PyObject_VectorcallMethod(STR(call_soon), args, 3, state.context_keyword);
     Py_DECREF(args[0]);
     Py_DECREF(args[3]);
     Py_DECREF(callback);
@@ -149,7 +145,7 @@ future_add_callback(Future *future, PyObject *callback, PyObject *context)
 int
 future_add_callback_here(Future *future, PyObject *callback)
 {
-    PyObject *context = step_may_use_shorthand(future) ? snapshot_take() : PyContext_CopyCurrent();
+    PyObject *context = PyContext_CopyCurrent();
     if (context == NULL) {
         return -1;
     }
@@ -184,11 +180,10 @@ future_take_exception(Future *future, PyObject **exception)
     if (likely(*exception == NULL)) {
         return 0;
     }
-    /* Otherwise the traceback would grow with every await. */
-    PyObject *traceback = future->exception_traceback;
-    future->exception_traceback = NULL;
-    int status = PyException_SetTraceback(*exception, traceback == NULL ? Py_None : traceback);
-    Py_XDECREF(traceback);
+    /* Each await starts from the same traceback (python/cpython#90082 and #154791). */
+    PyObject *traceback = new_ref_or_none(future->exception_traceback);
+    int status = PyException_SetTraceback(*exception, traceback);
+    Py_DECREF(traceback);
     if (status < 0) {
         Py_CLEAR(*exception);
     }
@@ -217,7 +212,7 @@ static int
 settle_by_method(PyObject *future, PyObject *method, PyObject *value)
 {
     int done = result_is_true(call_method(STR(done), future));
-    return done == 0 ? discard_result(call_method(method, future, value)) : Py_MIN(done, 0);
+    return done == 0 ? discard_result(call_method(method, future, value)) : status_of(done);
 }
 
 int
@@ -308,6 +303,12 @@ LOCKED_METHOD(Future_cancelled)
 static PyObject *
 Future_get_loop(Future *self, PyObject *unused)
 {
+    /* Without the GIL, all_tasks() may meet a task that another thread's collection has cleared.
+     * It asks a subclass for its loop, where it would read a stock task's empty field. */
+    if (unlikely(self->loop == NULL) && PyObject_TypeCheck(self, layout.StockTask) &&
+        registry_links_to((Task *)self)) {
+        Py_RETURN_NONE;
+    }
     return check_initialized(self) < 0 ? NULL : Py_NewRef(self->loop);
 }
 LOCKED_METHOD(Future_get_loop)
@@ -333,13 +334,10 @@ Future_set_result(Future *self, PyObject *result)
 }
 LOCKED_METHOD(Future_set_result)
 
-/* Before CPython's code sees the callbacks, our shorthand gives way to the real things. */
+/* Before CPython's code sees the callbacks, a task that stands for its wake-up becomes one. */
 static int
 expose_callbacks(Future *self)
 {
-    if (snapshot_to_context(&self->first_context) < 0) {
-        return -1;
-    }
     if (self->first_callback == NULL) {
         return 0;
     }

@@ -1,62 +1,17 @@
 #include "task/step.h"
 
 #include "cpython/registry.h"
-#include "cpython/snapshot.h"
 #include "support/calls.h"
-
-/* Returns the task that stood for its own wake-up here, and no longer does; or NULL. */
-static PyObject *
-give_up_sole_stepping(OwnTask *self)
-{
-    Task *task = &self->base;
-    bool was_ours = self->only_we_step;
-    self->only_we_step = false;
-    if (snapshot_to_context(&task->first_context) < 0) {
-        return NULL;
-    }
-    PyObject *waiter = was_ours ? Py_XNewRef(task->first_callback) : NULL;
-    if (waiter == NULL || (PyObject *)step_woken_task(waiter, (PyObject *)task) != waiter) {
-        Py_XDECREF(waiter);
-        return NULL;
-    }
-    PyObject *wakeup = PyCFunction_New(layout.stock_wakeup, waiter);
-    if (wakeup != NULL && task->first_callback == waiter) {
-        Py_SETREF(task->first_callback, Py_NewRef(wakeup));
-    }
-    if (discard_result(wakeup) < 0) {
-        Py_CLEAR(waiter);
-    }
-    return waiter;
-}
-
-/* If CPython's step finishes the task, it passes the callbacks to call_soon() as they are. So a
- * task that waits for this one needs a real wake-up, and so on down a chain of any length. */
-static int
-share_with_cpython(Task *task)
-{
-    PyObject *next = Py_NewRef(task);
-    while (next != NULL && Py_IS_TYPE(next, layout.Task)) {
-        PyObject *current = next;
-        WITH_OBJECT_LOCKED(current, next = give_up_sole_stepping((OwnTask *)current));
-        Py_DECREF(current);
-    }
-    Py_XDECREF(next);
-    return PyErr_Occurred() ? -1 : 0;
-}
 
 PyObject *
 step_new_wakeup(Task *task)
 {
-    return share_with_cpython(task) < 0 ? NULL
-                                        : PyCFunction_New(layout.stock_wakeup, (PyObject *)task);
+    return PyCFunction_New(layout.stock_wakeup, (PyObject *)task);
 }
 
-static PyObject *
-new_stock_step(Task *task, PyObject *exception)
+PyObject *
+step_new_callable(Task *task, PyObject *exception)
 {
-    if (share_with_cpython(task) < 0) {
-        return NULL;
-    }
     StockStep *step = (StockStep *)PyType_GenericAlloc(layout.StockStep, 0);
     if (step != NULL) {
         step->task = (Task *)Py_NewRef(task);
@@ -68,7 +23,7 @@ new_stock_step(Task *task, PyObject *exception)
 static COLD int
 schedule_through_python(Task *task, PyObject *exception)
 {
-    PyObject *step = new_stock_step(task, exception);
+    PyObject *step = step_new_callable(task, exception);
     if (step == NULL) {
         return -1;
     }
@@ -133,8 +88,10 @@ wait_for_exact_future(Task *task, Future *future)
         return -1;
     }
     Py_XSETREF(task->waiter, Py_NewRef(future));
+    /* Only where our code will finish the future: CPython's step may finish a task. */
     bool can_stand_for_wakeup =
-        step_may_use_shorthand(future) &&
+        Py_IS_TYPE(future, layout.Future) && future->first_callback == NULL &&
+        future->later_callbacks == NULL && as_plain_loop(future->loop) != NULL &&
         (Py_IS_TYPE(task, layout.Task) || Py_IS_TYPE(task, layout.StockTask));
     PyObject *callback = likely(can_stand_for_wakeup) ? Py_NewRef(task) : step_new_wakeup(task);
     if (callback == NULL) {
@@ -248,7 +205,7 @@ suspend(Task *task, PyObject *yielded)
     if (cancelled > 0) {
         task->must_cancel = 0;
     }
-    return Py_MIN(cancelled, 0);
+    return status_of(cancelled);
 }
 
 static int
@@ -296,6 +253,7 @@ throw_into(PyObject *coroutine, PyObject *exception, PyObject **result)
 static inline int
 advance(Task *task, PyObject *exception)
 {
+    assert(task->state == FUTURE_PENDING && !PyErr_Occurred());
     Py_XINCREF(exception);
     if (unlikely(task->must_cancel)) {
         if (exception == NULL || !PyErr_GivenExceptionMatches(exception, state.CancelledError)) {
@@ -325,7 +283,7 @@ advance(Task *task, PyObject *exception)
 static COLD int
 step_in_cpython(Task *task, PyObject *exception)
 {
-    PyObject *step = new_stock_step(task, exception);
+    PyObject *step = step_new_callable(task, exception);
     if (step == NULL) {
         return -1;
     }

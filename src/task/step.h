@@ -7,12 +7,6 @@
 
 #include "task/future.h"
 
-/* aioev.Task */
-typedef struct {
-    Task base;
-    bool only_we_step; /* no callable of CPython's that would step it has been handed out */
-} OwnTask;
-
 extern const Job step_job; /* `arg` is an exception to throw in, or NULL */
 extern const Job wake_job; /* `arg` is the future that the task waited for */
 
@@ -22,19 +16,9 @@ int step_schedule(Task *task, PyObject *exception);
 /* Run a new task's first step now, inside whatever task is current. */
 int step_eagerly(PyObject *object);
 
-/* Whether the next done callback may be stored in a form that only our code knows: a task in
- * place of its wake-up, or a snapshot in place of a context. */
-static inline bool
-step_may_use_shorthand(Future *future)
-{
-    return (Py_IS_TYPE(future, layout.Future) ||
-            (Py_IS_TYPE(future, layout.Task) && ((OwnTask *)future)->only_we_step)) &&
-           future->first_callback == NULL && future->later_callbacks == NULL &&
-           as_plain_loop(future->loop) != NULL;
-}
-
 /* The task that this done callback of `future` wakes, or NULL if it is another kind of callback.
- * A task that waits for one of our futures is stored as the callback itself, to save a builtin. */
+ * A task that waits for a plain future of ours is stored as the callback itself, to save a builtin.
+ */
 static inline Task *
 step_woken_task(PyObject *callback, PyObject *future)
 {
@@ -48,7 +32,8 @@ step_woken_task(PyObject *callback, PyObject *future)
     return NULL;
 }
 
-/* CPython's wake-up builtin for the task. */
+/* What a stock task passes to call_soon() for a step, and to a future as its wake-up. */
+PyObject *step_new_callable(Task *task, PyObject *exception);
 PyObject *step_new_wakeup(Task *task);
 
 /* A new reference to the callback, or to a real wake-up if it is a task that stands for one. */

@@ -19,7 +19,7 @@ static PyObject *coroutine_types;
 enum { MOST_COROUTINE_TYPES = 100 };
 
 static inline int
-is_known_coroutine(PyObject *object)
+is_accepted_coroutine(PyObject *object)
 {
     return likely(PyCoro_CheckExact(object))
                ? 1
@@ -58,7 +58,6 @@ new_task(Loop *loop, PyObject *coroutine, const Options *options)
     task->context = context;
     task->name = name;
     task->log_destroy_pending = 1;
-    ((OwnTask *)task)->only_we_step = true;
 #if PYTHON_3_14
     task->is_task = 1;
 #endif
@@ -66,6 +65,7 @@ new_task(Loop *loop, PyObject *coroutine, const Options *options)
     task->thread = _Py_ThreadId();
 #endif
     if (start(task, options->eager && loop->thread_id != NULL) < 0) {
+        task->log_destroy_pending = 0; /* The caller hears of the failure. */
         Py_CLEAR(task);
     }
     return (PyObject *)task;
@@ -108,8 +108,7 @@ construct_task(Loop *loop, PyObject *const *args, Py_ssize_t nargs, PyObject *kw
     Py_DECREF(keywords);
     if (task != NULL && layout.verified && PySet_Size(coroutine_types) < MOST_COROUTINE_TYPES &&
         PySet_Add(coroutine_types, (PyObject *)Py_TYPE(args[0])) < 0) {
-        PyErr_Clear(); /* The task is running, and the next of its kind merely comes this way too.
-                        */
+        PyErr_Clear(); /* The task runs, and the next of its kind merely comes this way too. */
     }
     return task;
 }
@@ -129,7 +128,7 @@ static PyObject *
 Loop_create_task(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
     Options options = {0};
-    int is_known = (layout.verified && nargs == 1) ? is_known_coroutine(args[0]) : 0;
+    int is_known = (layout.verified && nargs == 1) ? is_accepted_coroutine(args[0]) : 0;
     if (unlikely(is_known < 0)) {
         return NULL;
     }
@@ -173,7 +172,8 @@ PyMethodDef task_loop_methods[] = {
     {0},
 };
 
-/* CPython's two getters crash, in some releases, on a task whose __init__ never ran. */
+/* CPython's get_coro() and get_context() do not expect the NULL that they would find in a task
+ * whose __init__ never ran. */
 static PyObject *
 Task_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
@@ -203,7 +203,7 @@ task_init_type(void)
     };
     PyType_Spec spec = {
         .name = "aioev.Task",
-        .basicsize = sizeof(OwnTask),
+        .basicsize = sizeof(Task),
         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_IMMUTABLETYPE,
         .slots = slots,
     };

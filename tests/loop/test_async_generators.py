@@ -68,3 +68,30 @@ async def test_generator_started_after_the_shutdown_warns():
     await asyncio.get_running_loop().shutdown_asyncgens()
     with pytest.warns(ResourceWarning, match="was scheduled after loop.shutdown_asyncgens"):
         assert [number async for number in numbers([])] == [0, 1, 2]
+
+
+def test_dropped_async_generator_is_finalized_in_debug_mode(run_script):
+    done = run_script("""
+        import asyncio
+
+        async def rows():
+            try:
+                while True:
+                    yield "row"
+            finally:
+                await asyncio.sleep(0)
+                print("released")
+
+        async def first_row():
+            cursor = rows()
+            return await anext(cursor)
+
+        async def main():
+            for _ in range(3):
+                await asyncio.create_task(first_row())
+            await asyncio.sleep(0.02)
+
+        with asyncio.Runner(loop_factory=new_loop, debug=True) as runner:
+            runner.run(main())
+    """)
+    assert (done.returncode, done.stdout) == (0, "released\n" * 3), done.stderr

@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import logging
 import re
 import sys
 import time
@@ -137,3 +138,16 @@ async def test_a_server_works_with_every_debug_message_on(secure, tls, caplog):
     server.close()
     for phrase in ("is serving", "got a new connection from", "connected to"):
         assert phrase in caplog.text
+
+
+async def test_debug_mode_names_the_task_that_blocked(caplog):
+    loop = asyncio.get_running_loop()
+    loop.set_debug(True)
+    loop.slow_callback_duration = 0.01
+
+    async def hog():
+        time.sleep(0.03)
+
+    with caplog.at_level(logging.WARNING, "asyncio"):
+        await loop.create_task(hog(), name="culprit")
+    assert any("culprit" in line and "took" in line for line in caplog.messages)

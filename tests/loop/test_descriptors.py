@@ -1,9 +1,9 @@
 import asyncio
 import os
 import socket
-import time
 
 import pytest
+from support.waiting import counting_polls
 
 
 async def test_socket_closed_before_the_loop_polls_it():
@@ -55,9 +55,9 @@ async def test_no_busy_loop_after_closing_a_watched_duplicate():
     await writable.wait()
     loop.remove_writer(twin)
     os.close(twin)  # the open file lives on through `mine`, and stays writable
-    cpu = time.process_time()
-    await asyncio.sleep(0.15)
-    assert time.process_time() - cpu < 0.04
+    with counting_polls() as polls:
+        await asyncio.sleep(0.02)
+        assert polls() < 5
 
 
 async def test_cancelled_create_connection_gives_up_the_socket(tcp_pair):

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import sys
+import time
 from contextlib import closing
 from unittest import mock
 
@@ -130,3 +131,30 @@ async def test_asyncios_own_attributes_can_be_patched():
     with mock.patch.object(loop, "slow_callback_duration", 5):
         assert loop.slow_callback_duration == 5
     assert loop.slow_callback_duration == 0.1
+
+
+def test_subclass_overrides_are_honoured(new_loop):
+    sample = new_loop()
+    sample.close()
+    made = []
+
+    class Counting(type(sample)):
+        def create_task(self, coro, **kwargs):
+            made.append(coro.__name__)
+            return super().create_task(coro, **kwargs)
+
+    async def inner():
+        return asyncio.get_running_loop()
+
+    async def outer():
+        return await asyncio.create_task(inner())
+
+    loop = Counting()
+    assert loop.run_until_complete(outer()) is loop
+    loop.close()
+    assert made == ["outer", "inner"]
+
+
+async def test_clock_may_be_replaced_by_another_builtin():
+    time.monotonic = time.time
+    assert abs(asyncio.get_running_loop().time() - time.time()) < 1

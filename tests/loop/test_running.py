@@ -1,7 +1,9 @@
 import asyncio
+import gc
 import os
 import sys
 import threading
+import warnings
 import weakref
 from contextlib import closing
 
@@ -237,3 +239,23 @@ def test_interpreter_exits_cleanly_with_a_loop_still_running_in_a_daemon_thread(
         started.wait()
     """)
     assert done.returncode == 0, done.stderr
+
+
+def test_forgotten_loop_warns_and_releases_its_descriptors(new_loop):
+    new_loop().close()  # whatever is set up once per process
+    gc.collect()
+    before = len(os.listdir("/proc/self/fd"))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        loop = new_loop()
+        loop.run_until_complete(asyncio.sleep(0))
+        ref = weakref.ref(loop)
+        del loop
+        gc.collect()
+    assert any(
+        w.category is ResourceWarning and "unclosed event loop" in str(w.message) for w in caught
+    )
+    caught.clear()  # the warning refers to the loop
+    gc.collect()
+    assert ref() is None
+    assert len(os.listdir("/proc/self/fd")) == before

@@ -1,7 +1,12 @@
 import asyncio
 import os
+import queue
+import resource
 import signal
+import sys
 import threading
+import time
+import warnings
 from contextlib import closing
 
 import pytest
@@ -126,3 +131,77 @@ def test_close_gives_the_signals_back(new_loop):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
     assert signal.set_wakeup_fd(-1) == -1
+
+
+def test_ctrl_c_interrupts_an_idle_loop_on_every_run(new_loop):
+    loop = new_loop()
+    main = threading.get_ident()
+    running = queue.SimpleQueue()
+
+    def interrupt():
+        running.get()  # On a busy machine, a plain timer can fire before the loop runs.
+        time.sleep(0.05)
+        signal.pthread_kill(main, signal.SIGINT)
+
+    for _ in range(2):
+        fallback = loop.call_later(3600, loop.stop)
+        loop.call_soon(running.put, True)
+        threading.Thread(target=interrupt).start()
+        with pytest.raises(KeyboardInterrupt):
+            loop.run_forever()
+        fallback.cancel()
+        assert loop.run_until_complete(asyncio.sleep(0, "usable")) == "usable"
+    loop.close()
+
+
+async def test_sigchld_handler_and_subprocesses_coexist(until):
+    loop = asyncio.get_running_loop()
+    calls = []
+    loop.add_signal_handler(signal.SIGCHLD, calls.append, "child")
+    proc = await asyncio.create_subprocess_shell("exit 9")
+    assert await proc.wait() == 9
+    await until(lambda: calls)
+    assert loop.remove_signal_handler(signal.SIGCHLD) is True
+
+
+def test_second_loop_leaves_the_first_loops_signals_working(new_loop):
+    first, second = new_loop(), new_loop()
+    got = first.create_future()
+    first.add_signal_handler(signal.SIGUSR1, got.set_result, "delivered")
+    second.run_until_complete(asyncio.sleep(0.001))
+    second.close()
+    signal.raise_signal(signal.SIGUSR1)
+    assert first.run_until_complete(asyncio.wait_for(got, 1)) == "delivered"
+    first.close()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="fork support is new in 3.12")
+async def test_signal_to_a_forked_child_does_not_reach_the_parent():
+    loop = asyncio.get_running_loop()
+    calls = []
+    loop.add_signal_handler(signal.SIGTERM, calls.append, "parent")
+    warnings.simplefilter("ignore", DeprecationWarning)
+    pid = os.fork()
+    if pid == 0:
+        try:
+            signal.signal(signal.SIGTERM, lambda *_: None)
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            os._exit(0)
+    assert os.waitpid(pid, 0) == (pid, 0)
+    await asyncio.sleep(0.05)
+    assert calls == []
+
+
+async def test_signal_handler_can_be_added_with_no_descriptor_free():
+    """The loop has had all that it needs since it was made."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+    taken = []
+    with pytest.raises(OSError):
+        while True:
+            taken.append(os.dup(1))
+    try:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, int)
+    finally:
+        for fd in taken:
+            os.close(fd)

@@ -166,3 +166,16 @@ async def test_process_pool(start_method):
         assert await loop.run_in_executor(pool, os.getppid) == os.getpid()
         with pytest.raises(ZeroDivisionError):
             await loop.run_in_executor(pool, divmod, 1, 0)
+
+
+def test_no_wakeup_from_another_thread_is_lost(new_loop):
+    loop = new_loop()
+    runner = threading.Thread(target=loop.run_forever, daemon=True)
+    runner.start()
+    answered = threading.Semaphore(0)
+    for turn in range(1000):
+        loop.call_soon_threadsafe(answered.release)
+        assert answered.acquire(timeout=2), f"wakeup {turn} was lost"
+    loop.call_soon_threadsafe(loop.stop)
+    runner.join()
+    loop.close()

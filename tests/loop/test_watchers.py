@@ -4,12 +4,11 @@ import contextvars
 import errno
 import os
 import resource
-import time
 
 import pytest
 from support.errors import fail
 from support.sockets import unix_pair
-from support.waiting import run_one_turn, turns, until
+from support.waiting import counting_polls, run_one_turn, turns, until
 
 
 @pytest.fixture(params=["reader", "writer"])
@@ -186,7 +185,7 @@ async def test_dropping_one_side_of_a_closed_descriptor_does_not_end_the_process
     loop.add_writer(fd, int)
     await turns()
     near.close()
-    with contextlib.suppress(OSError):  # stock asyncio notices here, a lazy poller later
+    with contextlib.suppress(OSError):  # stock asyncio notices here
         loop.remove_writer(fd)
     assert await asyncio.sleep(0.005, "alive") == "alive"
 
@@ -234,9 +233,9 @@ async def test_loop_sleeps_when_nothing_it_watches_is_ready():
     loop.add_writer(near, int)
     await turns()
     loop.remove_writer(near)
-    cpu = time.process_time()
-    await asyncio.sleep(0.1)
-    assert time.process_time() - cpu < 0.03
+    with counting_polls() as polls:
+        await asyncio.sleep(0.02)
+        assert polls() < 5
 
 
 def test_making_a_loop_without_free_descriptors_is_an_exception(run_script):

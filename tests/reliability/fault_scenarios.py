@@ -11,6 +11,7 @@ import ssl
 import sys
 from types import SimpleNamespace
 
+import pytest
 from reliability.links import (
     KINDS,
     STREAM,
@@ -199,27 +200,25 @@ async def interrupted_waits_miss_no_wake_up(tls):
     assert injecting.count
 
 
-async def watch_that_the_kernel_refuses_is_tried_again(tls):
+async def watch_that_the_kernel_refuses_is_an_error(tls):
     loop = asyncio.get_running_loop()
-    await turns()
-    for error in (errno.ENOMEM, errno.ENOSPC):
+    reports = []
+    loop.set_exception_handler(lambda _, context: reports.append(context["exception"].errno))
+    for error in (errno.ENOMEM, errno.ENOSPC, errno.ELOOP, errno.EINVAL, errno.EBADF):
         near, far = tcp_pair()
         with near, injecting("epoll_ctl", error):
-            arrived = asyncio.Event()
-            party = await attach(Party(data=lambda _, arrived=arrived: arrived.set()), far)
-            await turns()
-            near.send(b"x")
-            await asyncio.wait_for(arrived.wait(), 5)
-        assert injecting.count
-        await settled(lambda party=party: party.losses)
+            party = await attach(Party(), far)
+            await settled(lambda party=party: party.losses or reports)
+        assert {*reports, *(loss.errno for loss in party.losses)} == {error}
+        party.transport.abort()
+        reports.clear()
 
         near, far = tcp_pair()
-        with near, far, injecting("epoll_ctl", error):
-            # The loop is about to sleep as it adds this watch, and has no timer to wake it.
-            writable = loop.create_future()
-            loop.add_writer(far, lambda w=writable, f=far: (loop.remove_writer(f), w.set_result(0)))
-            await writable
-        assert injecting.count
+        with near, far:
+            with injecting("epoll_ctl", error), pytest.raises(OSError) as refusal:
+                loop.add_writer(far, print)
+            assert refusal.value.errno == error
+            assert not loop.remove_writer(far)
 
 
 async def loop_without_a_descriptor_is_refused(tls):

@@ -136,8 +136,7 @@ INTERCEPT(int, epoll_wait, (int fd, void *events, int count, int timeout),
 int
 epoll_ctl(int set, int operation, int fd, void *event)
 {
-    /* With one descriptor in both places, it is only aioev's check that the descriptor is open. */
-    if (set != fd && is_hit(" epoll_ctl ")) {
+    if (is_hit(" epoll_ctl ")) {
         errno = plan.error;
         return -1;
     }

@@ -175,14 +175,15 @@ def test_exit_with_loops_tasks_connections_and_daemon_threads_alive(run_script, 
     assert result.returncode == 7, result.stderr
 
 
-def test_closing_the_loops_own_descriptor_aborts_as_documented(run_script):
+def test_closing_the_loops_own_descriptors_is_an_exception(run_script):
     result = run_script("""
-        import os, resource
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        import asyncio, errno, os
         loop = new_loop()
         os.closerange(3, 100)
-        loop.stop()
-        loop.run_forever()
+        try:
+            loop.run_until_complete(asyncio.sleep(0.01))
+        except OSError as error:
+            print(errno.errorcode[error.errno], flush=True)
+        os._exit(0)
     """)
-    assert result.returncode == -signal.SIGABRT
-    assert "libev" in result.stderr
+    assert result.stdout == "EBADF\n", result.stderr

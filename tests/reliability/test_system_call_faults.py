@@ -30,7 +30,7 @@ def shim(tmp_path_factory):
         "failed_accept_loses_no_client",
         "socket_calls_survive_or_raise",
         "interrupted_waits_miss_no_wake_up",
-        "watch_that_the_kernel_refuses_is_tried_again",
+        "watch_that_the_kernel_refuses_is_an_error",
         "loop_without_a_descriptor_is_refused",
         "slow_lookup_holds_up_no_other_and_cancelled_ones_never_start",
         "closing_does_not_wait_for_a_slow_lookup",

@@ -206,3 +206,32 @@ def test_loop_is_closed_while_other_threads_call_it(new_loop):
         loop.close()
         for thread in threads:
             thread.join()
+
+
+@pytest.mark.skipif(getattr(sys, "_is_gil_enabled", lambda: True)(), reason="needs free threading")
+def test_all_tasks_works_while_another_threads_abandoned_tasks_are_collected(new_loop):
+    """Threads close their loops with tasks still asleep, and end."""
+    errors, end, watched = [], time.monotonic() + 1, new_loop()
+
+    def watch():
+        while time.monotonic() < end and not errors:
+            try:
+                asyncio.all_tasks(watched)
+            except Exception as error:
+                errors.append(error)
+
+    def abandon_tasks():
+        loop = new_loop()
+        for _ in range(50):
+            loop.create_task(asyncio.sleep(100))
+        loop.run_until_complete(asyncio.sleep(0))
+        loop.close()
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    while watcher.is_alive():
+        worker = threading.Thread(target=abandon_tasks)
+        worker.start()
+        worker.join()
+        gc.collect()
+    assert not errors

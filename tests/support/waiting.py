@@ -1,7 +1,9 @@
 """Letting the loop run."""
 
 import asyncio
+import contextlib
 import time
+from unittest import mock
 
 
 async def until(predicate, seconds=10.0):
@@ -21,3 +23,15 @@ async def turns(count=10):
 def run_one_turn(loop):
     loop.stop()
     loop.run_forever()
+
+
+@contextlib.contextmanager
+def counting_polls():
+    """Gives a function that tells how often the running loop has gone round since."""
+    loop = asyncio.get_running_loop()
+    if hasattr(loop, "stats"):
+        before = loop.stats().turns
+        yield lambda: loop.stats().turns - before
+    else:
+        with mock.patch.object(loop._selector, "select", wraps=loop._selector.select) as select:
+            yield lambda: select.call_count

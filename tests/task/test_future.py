@@ -282,3 +282,28 @@ async def test_callbacks_context_is_a_real_one_wherever_it_shows(disturbance, is
     await turns()
     assert seen == ["adder"]
     assert all(type(context) is contextvars.Context for context in contexts)
+
+
+async def test_cycle_through_the_stop_iteration_of_an_await_is_collected():
+    """A program drives a future by hand, and the result keeps the exception that carried it."""
+    loop = asyncio.get_running_loop()
+
+    class Result:
+        pass
+
+    def drive(result):
+        future = loop.create_future()
+        future.set_result(result)
+        try:
+            next(future.__await__())
+        except StopIteration as stop:
+            result.stop = stop
+        return weakref.ref(result)
+
+    earlier = loop.create_future()
+    earlier.set_result(1)
+    await earlier
+    gc.collect()
+    result = drive(Result())
+    gc.collect()
+    assert result() is None

@@ -2,6 +2,7 @@ import asyncio
 import contextvars
 import gc
 import io
+import logging
 import re
 import sys
 import traceback
@@ -298,3 +299,194 @@ async def test_call_graph_follows_every_waiter_and_forgets_them(new_task):
     gate.set_result(None)
     await asyncio.wait(waiters)
     assert not asyncio.capture_call_graph(gate).awaited_by
+
+
+async def whoami():
+    return asyncio.current_task()
+
+
+async def test_asyncio_recognises_the_loops_tasks():
+    loop = asyncio.get_running_loop()
+    task = loop.create_task(whoami())
+    assert isinstance(task, asyncio.Task)
+    assert isinstance(loop.create_future(), asyncio.Future)
+    assert asyncio.all_tasks() == {asyncio.current_task(), task}
+    task.trace_id = 17  # tracers label tasks, and key weak dictionaries on them
+    labels = weakref.WeakKeyDictionary({task: "label"})
+    async with asyncio.timeout(1):
+        seen = await task
+    assert (seen, seen.trace_id, labels[seen]) == (task, 17, "label")
+    assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+async def test_private_state_that_cancel_scopes_read():
+    gate = asyncio.get_running_loop().create_future()
+
+    async def parked():
+        await gate
+
+    task = asyncio.create_task(parked())
+    assert (task._fut_waiter, task._must_cancel) == (None, False)
+    await asyncio.sleep(0)
+    assert task._fut_waiter is gate
+    gate.set_result(None)
+    task.cancel("too late for the gate")
+    assert task._must_cancel is True
+    with pytest.raises(asyncio.CancelledError, match="too late for the gate"):
+        await task
+
+
+async def test_task_factory_may_wrap_coroutines_in_stock_tasks():
+    loop = asyncio.get_running_loop()
+    var = contextvars.ContextVar("var")
+    context = contextvars.Context()
+    context.run(var.set, "given")
+
+    def factory(loop, coro, **kwargs):
+        async def traced():
+            return "traced", await coro
+
+        return asyncio.Task(traced(), loop=loop, **kwargs)
+
+    async def work():
+        await asyncio.sleep(0.001)
+        return asyncio.current_task().get_name(), var.get()
+
+    loop.set_task_factory(factory)
+    task = loop.create_task(work(), name="job", context=context)
+    loop.set_task_factory(None)
+    assert await task == ("traced", ("job", "given"))
+
+
+@since(3, 14)
+async def test_create_task_accepts_eager_start():
+    me = asyncio.current_task()
+    task = asyncio.create_task(whoami(), eager_start=True)
+    assert task.done() and task.result() is task
+    assert asyncio.current_task() is me
+
+
+@since(3, 12)
+@pytest.mark.stock_bug("get_coro() crashes", good_from="3.12.15")
+async def test_eager_task_that_finished_at_once_can_be_inspected():
+    asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+    task = asyncio.create_task(whoami())
+    assert task.result() is task
+    assert task.get_coro() is None
+    assert task.get_stack() == []
+    assert "finished" in repr(task)
+
+
+@pytest.mark.stock_bug("timeout() ignores earlier cancellations", good_from="3.11.3")
+async def test_timeout_works_during_cleanup_of_a_cancelled_task():
+    log = []
+
+    async def work():
+        try:
+            await asyncio.sleep(5)
+        finally:
+            try:
+                async with asyncio.timeout(0.005):
+                    await asyncio.sleep(5)
+            except TimeoutError:
+                log.append(asyncio.current_task().cancelling())
+
+    task = asyncio.create_task(work())
+    await asyncio.sleep(0)
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled() and log == [1]
+
+
+async def test_traceback_does_not_grow_with_each_await():
+    async def fail():
+        raise KeyError("shared failure")
+
+    task = asyncio.create_task(fail())
+    await asyncio.wait([task])
+    depths = []
+    for _ in range(6):
+        try:
+            await task
+        except KeyError as exc:
+            depths.append(len(traceback.extract_tb(exc.__traceback__)))
+    assert len(depths) == 6 and max(depths) == depths[0]
+
+
+async def test_callback_list_changes_while_one_is_being_removed():
+    future = asyncio.get_running_loop().create_future()
+    calls = []
+
+    def listener(_):
+        calls.append("listener")
+
+    class Unsubscribes:
+        def __eq__(self, other):
+            future.remove_done_callback(listener)
+            return False
+
+    for _ in range(20):
+        future.add_done_callback(listener)
+    future.remove_done_callback(Unsubscribes())
+    future.add_done_callback(lambda done: calls.append(done.result()))
+    future.set_result("last")
+    await asyncio.sleep(0)
+    assert calls == ["last"]
+
+
+async def test_abandoned_pending_task_is_collected_and_reported(loop_errors):
+    async def forever():
+        await asyncio.get_running_loop().create_future()
+
+    asyncio.create_task(forever(), name="abandoned")
+    await asyncio.sleep(0.001)
+    gc.collect()
+    [report] = loop_errors
+    loop_errors.clear()
+    assert report["message"] == "Task was destroyed but it is pending!"
+    # The handler kept the task, which brought it back to life: it must be whole.
+    assert report["task"].get_name() == "abandoned"
+    assert "forever" in repr(report["task"])
+    ref = weakref.ref(report.pop("task"))
+    gc.collect()
+    assert ref() is None
+    assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+@since(3, 14)
+async def test_call_graph_names_the_waiting_task():
+    async def leaf():
+        await asyncio.sleep(0)
+        return asyncio.capture_call_graph()
+
+    task = asyncio.create_task(leaf())
+    graph = await task
+    assert graph.future is task
+    assert [waiter.future for waiter in graph.awaited_by] == [asyncio.current_task()]
+
+
+@since(3, 14)
+@pytest.mark.stock_bug("it logs the task as destroyed while pending", good_from="3.15.0")
+async def test_failed_eager_start_leaves_no_pending_task_behind():
+    """If a log handler keeps the report, the dead task stays listed and the runner never ends."""
+    me, records = asyncio.current_task(), []
+    asyncio.get_running_loop().set_exception_handler(None)
+    logging.getLogger("asyncio").handle = lambda record: records.append(record.getMessage())
+    with pytest.raises(RuntimeError):
+        asyncio.create_task(asyncio.sleep(0), context=me.get_context(), eager_start=True)
+    await asyncio.sleep(0.01)
+    assert asyncio.current_task() is me and records == []
+
+
+@pytest.mark.aioev_only
+async def test_second_await_keeps_the_traceback():
+    """As CPython does from python/cpython#154791."""
+
+    async def culprit():
+        raise KeyError
+
+    task = asyncio.create_task(culprit())
+    for _ in range(3):
+        with pytest.raises(KeyError) as caught:
+            await task
+        assert [entry.name for entry in caught.traceback][1:] == ["culprit"]

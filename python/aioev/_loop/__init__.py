@@ -4,17 +4,19 @@ import asyncio
 import functools
 import os
 import select
-import selectors
+import socket
 import sys
-import warnings
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVarTuple
+from typing import Any, TypeVarTuple
 
 from .. import _core
+from .._originals import warn_of_surprises
 from .children import Children
 from .lookup import Lookup
+from .nesting import Nesting
 from .observed import Observed
 from .private import STOCK_ATTRIBUTES, StockLoop, base_events, format_helpers
+from .queues import Queues, SelectorView
 from .sendfile import Sendfile
 from .servers import Servers
 from .sockets import Sockets
@@ -22,42 +24,6 @@ from .tls import Tls
 from .transports import Transports
 
 _Ts = TypeVarTuple("_Ts")
-
-
-class _SelectorStandIn:
-    """The little that asyncio's inherited code still asks of a selector."""
-
-    def __init__(self, watched_events: Callable[[int], int]) -> None:
-        self._watched_events = watched_events
-
-    def get_key(self, fd: int) -> selectors.SelectorKey:
-        if not (events := self._watched_events(fd)):
-            raise KeyError(f"{fd!r} is not registered")
-        return selectors.SelectorKey(fd, fd, events, None)
-
-    def close(self) -> None:
-        pass
-
-    @property
-    def select(self) -> NoReturn:
-        raise RuntimeError(
-            "aioev polls in C, so tools that replace the selector's select(), such as looptime, "
-            "cannot work on it; use a stock asyncio loop for them"
-        )
-
-
-def _wait_for_greenlets(fd: int, timeout: float) -> None:
-    select.select([fd], [], [], timeout)
-
-
-@functools.cache
-def _warn_once_of_stock_tasks() -> None:
-    warnings.warn(
-        "aioev does not recognise this Python's Future and Task, and uses asyncio's own; "
-        "programs run correctly, but task work is slower",
-        RuntimeWarning,
-        stacklevel=3,
-    )
 
 
 @_core.adopt_methods
@@ -70,34 +36,46 @@ class Loop(
     Lookup,
     Children,
     Observed,
+    Queues,
+    Nesting,
     _core.LoopCore,
     asyncio.SelectorEventLoop,
 ):
     """An asyncio event loop whose scheduling, tasks and transports run in C."""
 
     __module__ = "aioev"
+    _csock: Any
+    _ssock: Any
+    _internal_fds: int
+    _read_from_self: Callable[[], None]
     if sys.version_info[:2] == (3, 13):
         # That interpreter calls methods more slowly once the instance has needed its dict.
-        __slots__ = (*STOCK_ATTRIBUTES, "_executor_was_chosen", "_lookups")
+        __slots__ = (
+            *STOCK_ATTRIBUTES,
+            "_executor_was_chosen",
+            "_lent_timers",
+            "_watches_signals",
+            "_lookups",
+        )
 
     def __init__(self) -> None:
         self._csock = self._ssock = self._lookups = None
-        self._executor_was_chosen = False
-        if not _core.layout_verified:
-            _warn_once_of_stock_tasks()
+        self._executor_was_chosen = self._watches_signals = False
+        warn_of_surprises()
         self._open_core()
-        StockLoop.__init__(self, _SelectorStandIn(self._watched_events))
-        # The queue is in C. Code that would append to it must fail, not be ignored.
-        del self._ready
-        if getattr(select.select, "__module__", None) == "gevent.select":
-            self._outside_wait = _wait_for_greenlets
+        try:
+            StockLoop.__init__(self, SelectorView(self))
+        except BaseException:
+            self._closed = True
+            self._close_core()
+            raise
+        self._has_greenlets = getattr(select.select, "__module__", None) == "gevent.select"
 
     def close(self) -> None:
         if self.is_running():
             raise RuntimeError("Cannot close a running event loop")
         if self.is_closed():
             return
-        self._ready: list[object] = []  # for asyncio to clear
         try:
             super().close()
         finally:
@@ -105,24 +83,11 @@ class Loop(
             if self._lookups is not None:
                 self._lookups.close()
 
-    # What other libraries look for.
-
-    @property
-    def _scheduled(self) -> list[asyncio.TimerHandle]:
-        return self._timer_snapshot()
-
-    @_scheduled.setter
-    def _scheduled(self, timers: list[asyncio.TimerHandle]) -> None:
-        if timers:
-            raise AttributeError("aioev keeps its timers in C; _scheduled is only a copy")
-
-    @property
-    def _nest_patched(self) -> NoReturn:
-        # nest_asyncio looks for this just before it would break the class for the whole process.
-        raise ValueError(
-            "nest_asyncio cannot patch an aioev loop, whose turn is in C; "
-            "use a stock asyncio loop for it"
-        )
+    def _wait(self, fd: int, seconds: float) -> None:
+        """The core's wait, for gevent and for profilers, which must see it in Python."""
+        poll = select.poll()
+        poll.register(fd, select.POLLIN)
+        poll.poll(seconds * 1000)
 
     # Reports that the core asks for.
 
@@ -144,15 +109,16 @@ class Loop(
     # Signals. The core has a waker of its own, so asyncio's socket pair is needed for them alone.
 
     def _make_self_pipe(self) -> None:
-        pass
-
-    def _close_self_pipe(self) -> None:
-        if self._csock is not None:
-            StockLoop._close_self_pipe(self)
+        """Not yet watched: a loop that watches nothing need not poll between busy turns."""
+        self._ssock, self._csock = socket.socketpair()
+        self._ssock.setblocking(False)
+        self._csock.setblocking(False)
+        self._internal_fds += 1
 
     def add_signal_handler(self, sig: int, callback: Callable[[*_Ts], object], *args: *_Ts) -> None:
-        if self._csock is None and not self.is_closed():
-            StockLoop._make_self_pipe(self)
+        if not self._watches_signals and not self.is_closed():
+            self._add_reader(self._ssock.fileno(), self._read_from_self)
+            self._watches_signals = True
         super().add_signal_handler(sig, callback, *args)
 
 

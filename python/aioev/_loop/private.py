@@ -23,7 +23,6 @@ STOCK_ATTRIBUTES = (
     "_executor_shutdown_called",
     "_internal_fds",
     "_old_agen_hooks",
-    "_ready",
     "_selector",
     "_signal_handlers",
     "_ssock",
@@ -37,6 +36,7 @@ base_events: Any = asyncio.base_events
 events: Any = asyncio.events
 format_helpers: Any = asyncio.format_helpers
 sslproto: Any = asyncio.sslproto
+tasks: Any = asyncio.tasks
 unix_events: Any = asyncio.unix_events
 
 if TYPE_CHECKING:
