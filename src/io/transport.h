@@ -48,7 +48,8 @@ typedef enum {
     TRANSPORT_RELEASED,
 } TransportStage;
 
-enum { TRANSPORT_BASE_SLOTS = 5, DEFAULT_HIGH_WATER = 64 * 1024 };
+/* The slots of asyncio's bases, and two that a later release may add. */
+enum { TRANSPORT_BASE_SLOTS = 5 + 2, DEFAULT_HIGH_WATER = 64 * 1024 };
 
 struct Transport {
     PyObject_HEAD
