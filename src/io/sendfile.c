@@ -1,6 +1,6 @@
 #include "io/sendfile.h"
 
-#include "io/transport.h"
+#include "io/stream.h"
 
 #include <sys/stat.h>
 
@@ -30,7 +30,22 @@ send_block(int socket, int file, off_t position, size_t wanted, bool *is_finishe
     return Py_MAX(sent, 0);
 }
 
-/* (socket, file's descriptor, position, bytes wanted or 0 for all) -> (bytes sent, is finished) */
+/* (bytes sent, is finished) */
+static PyObject *
+attempt(Loop *loop, int socket, int file, off_t position, size_t wanted)
+{
+    bool is_finished;
+    PyThreadState *thread = PyEval_SaveThread(); /* The disk may be slow. */
+    ssize_t sent = send_block(socket, file, position, wanted, &is_finished);
+    PyEval_RestoreThread(thread);
+    if (sent < 0) {
+        return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    loop->stats.bytes_written += (uint64_t)sent;
+    return Py_BuildValue("nO", sent, is_finished ? Py_True : Py_False);
+}
+
+/* (socket, file's descriptor, position, bytes wanted or 0 for all) */
 static PyObject *
 Loop_attempt_sendfile(Loop *self, PyObject *args)
 {
@@ -41,19 +56,45 @@ Loop_attempt_sendfile(Loop *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "O!iLn", state.socket, &socket, &file, &position, &wanted)) {
         return NULL;
     }
-    int fd = socket_descriptor(socket);
-    bool is_finished;
-    PyThreadState *thread = PyEval_SaveThread(); /* The disk may be slow. */
-    ssize_t sent = send_block(fd, file, position, (size_t)wanted, &is_finished);
-    PyEval_RestoreThread(thread);
-    if (sent < 0) {
-        return PyErr_SetFromErrno(PyExc_OSError);
+    return attempt(self, socket_descriptor(socket), file, position, (size_t)wanted);
+}
+
+/* Returns the socket's descriptor if nothing must go before the file, and otherwise -1. */
+static int
+take_turn(Stream *stream)
+{
+    Transport *transport = &stream->base;
+    if (stream->queue.size > 0 || transport->held.size > 0 || stream->drained != NULL) {
+        return -1;
     }
-    self->stats.bytes_written += (uint64_t)sent;
-    return Py_BuildValue("nO", sent, is_finished ? Py_True : Py_False);
+    /* asyncio pauses reading until sendfile() returns, which cancels a read that is queued. */
+    transport->first_read_turn =
+        Py_MAX(transport->first_read_turn, transport->loop->stats.turns + 1);
+    return transport_descriptor(transport);
+}
+
+/* The same for a stream in place of the socket. What fails here fails again on the longer way. */
+static PyObject *
+Loop_send_file_at_once(Loop *self, PyObject *args)
+{
+    PyObject *stream;
+    int file, fd;
+    long long position;
+    Py_ssize_t wanted;
+    if (!PyArg_ParseTuple(args, "O!iLn", StreamType, &stream, &file, &position, &wanted)) {
+        return NULL;
+    }
+    WITH_OBJECT_LOCKED(stream, fd = take_turn((Stream *)stream));
+    PyObject *result = fd < 0 ? NULL : attempt(self, fd, file, position, (size_t)wanted);
+    if (fd >= 0 && (result != NULL || !PyErr_ExceptionMatches(PyExc_OSError))) {
+        return result;
+    }
+    PyErr_Clear();
+    return Py_BuildValue("iO", 0, Py_False);
 }
 
 PyMethodDef sendfile_loop_methods[] = {
     {"_attempt_sendfile", AS_METHOD(Loop_attempt_sendfile), METH_VARARGS, NULL},
+    {"_send_file_at_once", AS_METHOD(Loop_send_file_at_once), METH_VARARGS, NULL},
     {0},
 };

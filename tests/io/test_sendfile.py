@@ -172,3 +172,13 @@ async def test_patches_are_honoured(connect, file, where):
     }[where]
     with mock.patch.object(owner, name, side_effect=KeyError), pytest.raises(KeyError):
         await sendfile(ours, file)
+
+
+@pytest.mark.parametrize("kind", ["tcp"])
+async def test_nothing_is_received_until_it_returns(connect, file):
+    ours, peer = await connect(Recorder(), Recorder())
+    peer.transport.write(b"next request")
+    await asyncio.sleep(0)  # The read is now queued behind this task.
+    assert await sendfile(ours, file, 0, 10) == 10
+    assert ours.data == b""
+    await until(lambda: ours.data == b"next request")

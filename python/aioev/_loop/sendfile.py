@@ -16,12 +16,33 @@ class _AnyStream:
     type = socket.SOCK_STREAM
 
 
+def _descriptor_of(file: Any) -> int:
+    """-1, which no attempt can send from, leaves the file to asyncio."""
+    try:
+        return int(file.fileno())
+    except (AttributeError, OSError):
+        return -1
+
+
 class Sendfile(LoopPart):
     async def _sendfile_native(
         self, transport: Any, file: Any, offset: int, count: int | None
     ) -> Any:
         if not isinstance(transport, _core.StreamTransport):
             return await StockLoop._sendfile_native(self, transport, file, offset, count)
+        source, sent, is_finished = -1, 0, False
+        if not _core.patched("SENDFILE", self):
+            StockLoop._check_sendfile_params(self, _AnyStream, file, offset, count)
+            source, most = _descriptor_of(file), min(count or 0, sys.maxsize)
+            sent, is_finished = self._send_file_at_once(transport, source, offset, most)
+        if not is_finished:
+            sent = await self._send_rest_of_file(transport, file, source, offset, count, sent)
+        await asyncio.sleep(0)  # A run of small files must not starve other work.
+        return sent
+
+    async def _send_rest_of_file(
+        self, transport: Any, file: Any, source: int, offset: int, count: int | None, sent: int
+    ) -> int:
         drained = transport._lend_socket()
         was_reading = transport.is_reading()
         try:
@@ -29,39 +50,22 @@ class Sendfile(LoopPart):
             await drained
             if (sock := transport._sock) is None:
                 raise ConnectionError("Connection is closed by peer")
-            sent = await self._send_regular_file(sock, file, offset, count)
-            if sent is None:
-                return await self.sock_sendfile(sock, file, offset, count, fallback=False)
+            while source >= 0:
+                most = min(count - sent, sys.maxsize) if count else 0
+                try:
+                    part, is_finished = self._attempt_sendfile(sock, source, offset + sent, most)
+                except OSError as error:
+                    if sent == 0:
+                        break
+                    if error.errno == errno.ENOTCONN:
+                        raise ConnectionError("socket is not connected", errno.ENOTCONN) from error
+                    raise
+                sent += part
+                if is_finished:
+                    return sent
+                await self._writable(sock)
+            return await self.sock_sendfile(sock, file, offset, count, fallback=False)
         finally:
             transport._reclaim_socket()
             if was_reading:
                 transport.resume_reading()
-        await asyncio.sleep(0)  # A run of small files must not starve other work.
-        return sent
-
-    async def _send_regular_file(
-        self, sock: socket.socket, file: Any, offset: int, count: int | None
-    ) -> int | None:
-        """Returns None, with nothing sent, to leave it to asyncio."""
-        if _core.patched("SENDFILE", self):
-            return None
-        StockLoop._check_sendfile_params(self, _AnyStream, file, offset, count)
-        try:
-            source = file.fileno()
-        except (AttributeError, OSError):
-            return None
-        sent = 0
-        while True:
-            wanted = min(count - sent, sys.maxsize) if count else 0
-            try:
-                part, is_finished = self._attempt_sendfile(sock, source, offset + sent, wanted)
-            except OSError as error:
-                if sent == 0:
-                    return None
-                if error.errno == errno.ENOTCONN:
-                    raise ConnectionError("socket is not connected", errno.ENOTCONN) from error
-                raise
-            sent += part
-            if is_finished:
-                return sent
-            await self._writable(sock)
