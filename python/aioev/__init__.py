@@ -28,6 +28,7 @@ __all__ = [
     "accelerate",
     "install",
     "is_native",
+    "monitor",
     "new_batching_loop",
     "new_event_loop",
     "run",
@@ -86,6 +87,17 @@ def accelerate(enabled: bool = True) -> list[str]:
     from ._accelerate import switch
 
     return switch(enabled)
+
+
+def monitor(stall_seconds: float | None = 0.1) -> None:
+    """Log each stall of this length or more with its cause, and let `aioev top` see this process.
+
+    It covers every aioev loop, now and later, and forked workers. None turns it off.
+    """
+    if is_native:
+        from ._monitor import switch
+
+        switch(stall_seconds)
 
 
 if not TYPE_CHECKING:

@@ -5,9 +5,12 @@ import functools
 import sys
 import warnings
 from asyncio import Future, Task
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from ._extension import why_not_native
+
+if TYPE_CHECKING:
+    from ._health import Health
 
 __all__ = ["Future", "Loop", "Task", "new_batching_loop", "warn_once"]
 
@@ -35,6 +38,12 @@ class Loop(DefaultLoop):
         raise NotImplementedError(
             f"stock asyncio keeps no statistics; check aioev.is_native first ({why_not_native})"
         )
+
+    def health(self) -> "Health":
+        """All zeros, as on any loop that has not been monitored."""
+        from ._health import Health
+
+        return Health()
 
 
 def new_batching_loop() -> Loop:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpython/names_accelerate.h"
+#include "cpython/names_profiler.h"
 #include "cpython/names_streams.h"
 #include "cpython/names_tls.h"
 
@@ -22,6 +23,7 @@
     X(extract_stack, "asyncio.format_helpers", "extract_stack")                                    \
     X(tasks_namespace, "asyncio.tasks", "__dict__")                                                \
     X(set_result_unless_cancelled, "asyncio.futures", "_set_result_unless_cancelled")              \
+    PROFILER_IMPORTS(X)                                                                            \
     STREAM_IMPORTS(X) TLS_IMPORTS(X) NAMES_SINCE_3_12(X) TASK_REGISTRY_NAMES(X)
 
 #if PYTHON_3_12
@@ -72,5 +74,6 @@
     X(Future) X(Task) X(_asyncio_future_blocking) X(_callbacks) X(_loop) X(add_done_callback) X(cancel)              \
     X(done) X(eager_start) X(exception) X(get_loop) X(loop) X(msg) X(name) X(result) X(set_exception)           \
     X(set_result) X(throw)                                                                         \
+    PROFILER_NAMES(X)                                                                              \
     X(data) X(fileno) STREAM_NAMES(X) TLS_NAMES(X)
 // clang-format on

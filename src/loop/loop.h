@@ -102,7 +102,8 @@ loop_append(Loop *loop)
 {
     Entry *entry = ready_append(&loop->ready);
     if (likely(entry != NULL)) {
-        entry->queued_at = unlikely(loop->observer != NULL) ? platform_monotonic() : 0;
+        bool is_timed = unlikely(loop->observer != NULL) && loop->observer->times_queue;
+        entry->queued_at = is_timed ? platform_monotonic() : 0;
     }
     return entry;
 }

@@ -19,6 +19,7 @@ typedef struct {
 struct Observer {
     PyObject_HEAD
     const ObserverOps *ops;
+    bool times_queue; /* it wants each entry's `queued_at` */
 };
 
 /* The latest time that the loop let go of the GIL, to poll or for another thread's sake, on the

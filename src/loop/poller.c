@@ -153,7 +153,9 @@ int
 poller_waker(Loop *loop)
 {
     lock_acquire(&loop->lock);
-    int waker = loop->poller == NULL ? -1 : loop->poller->waker;
+    Poller *poller = loop->poller;
+    bool is_own = poller != NULL && (!poller_is_inherited(poller) || poller_separate(poller) == 0);
+    int waker = is_own ? poller->waker : -1;
     lock_release(&loop->lock);
     return waker;
 }

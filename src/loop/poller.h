@@ -49,7 +49,7 @@ PyObject *poller_owner(Loop *loop, int fd);
 void poller_wake(Loop *loop);
 
 /* For platform_waker_signal(), which needs neither the lock nor the GIL; -1 if the loop is closed.
- * A forked child gets its own in its first poll. */
+ * A forked child gets its own now. */
 int poller_waker(Loop *loop);
 
 /* For a wait elsewhere, just after a poll: a descriptor that turns readable when there is news. */

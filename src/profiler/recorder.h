@@ -1,15 +1,17 @@
-/* Records what holds the loop, for `aioev profile`. A loop owns a reference to its recorder. */
+/* Records what holds a loop and why, for `aioev profile`, aioev.monitor() and `aioev top`.
+ *
+ *   recorder.c     the loop's observer: steps, turns and pauses
+ *   meter.c        splits a slow step's time among its causes
+ *   watcher.c      a thread without the GIL, which sees what a slow step is waiting for
+ *   samples.c      the stacks of slow steps, and of threads that hold the GIL
+ *   frozen.c       speaks for a process in which no Python code can run
+ *   sites.c        names the work
+ *   tally.c        lag and totals
+ *
+ * _monitor/recording.py drives them. */
 #pragma once
 
-#include "cpython/layout.h"
-#include "loop/loop.h"
+#include "cpython/compat.h"
 
-typedef struct Recorder Recorder;
-
-/* Methods of LoopCore. */
-extern PyMethodDef recorder_methods[];
-
-/* Create the recorder's types, and add what Python needs of them to the module. */
+/* Add to the module what Python needs of all these. */
 int recorder_init(PyObject *module);
-
-extern const ObserverOps recorder_ops;

@@ -1,66 +1,103 @@
-/* The inside of a recorder, shared by its two files. */
+/* The inside of a recorder, shared by the profiler's files. */
 #pragma once
 
-#include "profiler/recorder.h"
+#include "loop/loop.h"
 #include "profiler/sites.h"
+#include "profiler/suspensions.h"
+#include "profiler/tally.h"
 
-#include <stdatomic.h>
+enum { MAX_NESTING = 32, MAX_TALLIES = 2 };
 
-enum {
-    MAX_NESTING = 32, /* of eager steps */
-    MAX_STALLS = 100,
-    BUCKET_BITS = 5, /* so lengths of turns that share a bucket are within 3% */
-    BUCKETS = 64 << BUCKET_BITS,
-};
-
-#define SHORTEST_STALL 1e-3
-
-/* All times are in seconds, on the clock of time.monotonic(). */
+/* A callback, or a task's run from one suspension to the next. */
 typedef struct {
-    Work work;
-    uint32_t sampled_site; /* the best that the sampler has seen on the stack */
+    const Entry *entry; /* NULL unless it came from the ready queue */
+    PyObject *task;     /* may be NULL */
+    Work work;          /* may be named only once it proves slow */
+    uint32_t weight;    /* how many quick steps it stands for in the totals; 0 if it is unnamed */
     double start, waited;
-    double held;       /* once it has ended; not counting `nested` */
-    double nested;     /* in eager steps */
-    PyObject *samples; /* the sampler's dict, or NULL */
+    Spent spent; /* up to the current stretch, and without the steps inside it */
+
+    PyObject *samples;     /* see samples.h; may be NULL */
+    uint32_t sampled_site; /* the best name in them */
+    double importing;      /* how much of them was inside an import */
 } Step;
 
-/* Unpacked by cli/trace.py. */
 typedef struct {
     double start, duration;
     float waited;
     uint32_t site;
 } Event;
 
-/* It serves one thread, and never grows. Other threads use it inside its critical section. */
-struct Recorder {
+#define EVENT_FORMAT "ddfI" /* for the struct module */
+
+/* It serves one thread. Others use it with the world stopped, except the watcher. */
+typedef struct Recorder {
     Observer base;
-    bool finished;
+    bool names_every_step; /* the profiler does; the monitor names a sample, and the slow ones */
+    _Atomic double stall_seconds; /* the monitor's threshold, or infinity */
+    bool is_inherited;            /* by a forked child, which must have its own */
+
+    /* While it is attached. */
+    Loop *loop;
+    Tally *tallies[MAX_TALLIES]; /* ended by NULL, unless full; the first decides on start-up */
+    double attached_at, accounted_at;
+
+    Meter meter;
     int depth;
-    Step running[MAX_NESTING];
-    _Atomic double busy_since; /* the outermost step's start, or 0; read without the GIL */
+    Step running[MAX_NESTING]; /* the first is the loop's own work between steps */
+    Step waking;               /* the wait for the GIL at the end of a pause */
 
-    double run_start;
     uint64_t turn;
-    double turn_start, turn_end, previous_turn_start;
-    struct {
-        uint64_t count;
-        double total;
-    } turns[BUCKETS];
-    double longest_turn;
+    double turn_start;    /* 0 between turns */
+    double turn_earliest; /* how far back a late timer may move that */
+    double previous_turn_start;
+    bool turn_is_startup;
 
-    int stall_count;
-    Step stalls[MAX_STALLS]; /* longest first */
+    struct {
+        uint32_t countdown, weight, period, random;
+        double last_at;
+    } naming;
+
+    struct {
+        struct Recorder *next;
+        int waker;
+        _Atomic uint32_t looks;
+        uint32_t looks_at_last_step;
+        double probed_pause, sampled_at, interrupted_stretch;
+    } watch;
+
+    PyObject *stalls;  /* a list of those that Python has not taken yet */
+    PyObject *holders; /* see samples.h */
+    PyObject *threads; /* threading's Thread objects, by identifier */
+    Suspensions suspensions;
 
     Event *events; /* a ring of the latest */
     size_t event_capacity;
     uint64_t event_count;
 
     Sites *sites;
-};
+} Recorder;
 
-/* For these two, the caller holds the recorder's critical section. */
-void recorder_open_turn(Recorder *self, uint64_t turn, double now);
+extern const ObserverOps recorder_ops;
 
-/* End the steps from `depth` inwards. */
-void recorder_leave(Recorder *self, int depth, uint32_t site_afterwards, double now);
+static inline bool
+recorder_is_paused(const Recorder *self)
+{
+    return self->loop->pause.began > self->meter.since;
+}
+
+/* Start and stop counting time. `task`, which may be NULL, is running already. */
+void recorder_begin(Recorder *self, PyObject *task);
+void recorder_end(Recorder *self);
+
+/* Bring the tallies up to date if the loop is in a pause. */
+void recorder_catch_up(Recorder *self);
+
+/* What Python gets of a stall: see read_stall() in _monitor/stalls.py. */
+PyObject *recorder_describe_stall(Recorder *self, const Step *step);
+
+/* The step or wait that is under way, with a reference of its own to its task and samples. Its
+ * length is 0 if the loop is idle. */
+Step recorder_peek(Recorder *self);
+
+void step_release(const Step *step);

@@ -1,71 +1,13 @@
 #include "profiler/sites.h"
 
+#include "cpython/layout.h"
 #include "io/transport.h"
 #include "loop/handle.h"
+#include "profiler/platform.h"
 #include "support/calls.h"
 
 /* Limits for wrappers of wrappers, which may form a cycle, and for a chain of awaits. */
 enum { MAX_WRAPPERS = 8, MAX_AWAITS = 64 };
-
-#define ATTRIBUTES(X)                                                                              \
-    X(call, "__call__")                                                                            \
-    X(qualname, "__qualname__")                                                                    \
-    X(self, "__self__")                                                                            \
-    X(wrapped, "__wrapped__")                                                                      \
-    X(callback, "_callback")                                                                       \
-    X(coro, "_coro")                                                                               \
-    X(cr_await, "cr_await")                                                                        \
-    X(cr_code, "cr_code")                                                                          \
-    X(cr_frame, "cr_frame")                                                                        \
-    X(func, "func")                                                                                \
-    X(gi_code, "gi_code")                                                                          \
-    X(gi_frame, "gi_frame")                                                                        \
-    X(gi_yieldfrom, "gi_yieldfrom")
-
-static struct {
-#define X(field, text) PyObject *field;
-    ATTRIBUTES(X)
-#undef X
-} attribute;
-
-static PyObject *partial_class;
-
-int
-sites_init(void)
-{
-#define X(field, text)                                                                             \
-    Py_XSETREF(attribute.field, PyUnicode_InternFromString(text));                                 \
-    if (attribute.field == NULL) {                                                                 \
-        return -1;                                                                                 \
-    }
-    ATTRIBUTES(X)
-#undef X
-    Py_XSETREF(partial_class, import_name("functools", "partial"));
-    return partial_class == NULL ? -1 : 0;
-}
-
-int
-sites_traverse(Sites *sites, visitproc visit, void *arg)
-{
-    for (uint32_t i = 1; i <= sites->count; i++) {
-        Py_VISIT(sites->all[i].owner);
-    }
-    return 0;
-}
-
-void
-sites_clear(Sites *sites)
-{
-    for (uint32_t i = 1; i <= sites->count; i++) {
-        Py_CLEAR(sites->all[i].owner);
-        Py_CLEAR(sites->all[i].name);
-    }
-    for (size_t i = 0; i < MAX_PROTOCOL_METHODS; i++) {
-        Py_CLEAR(sites->protocol_methods[i].name);
-    }
-    Py_CLEAR(sites->asyncio_folders);
-    Py_CLEAR(sites->library_folders);
-}
 
 /* Pass on a call's result, with NULL for both None and an exception. */
 static PyObject *
@@ -102,13 +44,88 @@ static uint32_t
 add_site(Sites *sites, Site site)
 {
     uint16_t *slot = find_slot(sites, site.key);
-    if (*slot == 0 && sites->count + 1 < MAX_SITES) {
+    if (*slot == 0 && sites->count < MAX_SITES) {
         Py_XINCREF(site.owner);
         Py_XINCREF(site.name);
-        sites->all[sites->count + 1] = site;
-        *slot = (uint16_t)++sites->count;
+        sites->all[sites->count] = site;
+        *slot = (uint16_t)sites->count++;
     }
     return *slot;
+}
+
+Sites *
+sites_new(PyObject *asyncio_folders, PyObject *library_folders)
+{
+    static const char *const fixed_names[] = {
+        [SITE_UNKNOWN] = "(other work)",
+        [SITE_LOOP] = "(asyncio itself)",
+        [SITE_COLLECTOR] = "(garbage collector)",
+        [SITE_GIL] = "(waiting for the GIL)",
+    };
+    Sites *sites = PyMem_Calloc(1, sizeof(Sites));
+    if (sites == NULL) {
+        return NULL;
+    }
+    sites->asyncio_folders = Py_NewRef(asyncio_folders);
+    sites->library_folders = Py_NewRef(library_folders);
+    for (; sites->count <= SITE_GIL; sites->count++) {
+        sites->all[sites->count].name = PyUnicode_FromString(fixed_names[sites->count]);
+        if (sites->all[sites->count].name == NULL) {
+            sites_free(sites);
+            return NULL;
+        }
+    }
+    return sites;
+}
+
+int
+sites_traverse(Sites *sites, visitproc visit, void *arg)
+{
+    for (uint32_t i = 0; i < sites->count; i++) {
+        Py_VISIT(sites->all[i].owner);
+    }
+    return 0;
+}
+
+void
+sites_free(Sites *sites)
+{
+    if (sites == NULL) {
+        return;
+    }
+    for (uint32_t i = 0; i < sites->count; i++) {
+        Py_XDECREF(sites->all[i].owner);
+        Py_XDECREF(sites->all[i].name);
+    }
+    for (size_t i = 0; i < MAX_PROTOCOL_METHODS; i++) {
+        Py_XDECREF(sites->protocol_methods[i].name);
+    }
+    Py_DECREF(sites->asyncio_folders);
+    Py_DECREF(sites->library_folders);
+    PyMem_Free(sites);
+}
+
+PyObject *
+sites_describe(const Sites *sites, uint32_t index)
+{
+    const Site *site = &sites->all[index];
+    const PyCodeObject *code = site->name == NULL ? (PyCodeObject *)site->owner : NULL;
+    bool is_asyncio = site->origin == ORIGIN_ASYNCIO && index > SITE_GIL;
+    return Py_BuildValue("OOiO", code == NULL ? site->name : code->co_qualname,
+                         code == NULL ? Py_None : code->co_filename, site->line,
+                         is_asyncio ? Py_True : Py_False);
+}
+
+void
+sites_end_startup(Sites *sites)
+{
+    for (Site *site = sites->all; site < sites->all + sites->count; site++) {
+        site->startup.steps += site->steady.steps;
+        site->startup.held += site->steady.held;
+        site->startup.waited += site->steady.waited;
+        site->startup.longest = Py_MAX(site->startup.longest, site->steady.longest);
+        site->steady = (Totals){0};
+    }
 }
 
 static bool
@@ -123,6 +140,14 @@ is_under(PyObject *filename, PyObject *folders)
     return false;
 }
 
+Origin
+sites_origin(const Sites *sites, PyCodeObject *code)
+{
+    return is_under(code->co_filename, sites->asyncio_folders)   ? ORIGIN_ASYNCIO
+           : is_under(code->co_filename, sites->library_folders) ? ORIGIN_LIBRARY
+                                                                 : ORIGIN_USER;
+}
+
 uint32_t
 sites_name_code(Sites *sites, PyCodeObject *code)
 {
@@ -130,10 +155,10 @@ sites_name_code(Sites *sites, PyCodeObject *code)
     if (likely(site != SITE_UNKNOWN)) {
         return site;
     }
-    Origin origin = is_under(code->co_filename, sites->asyncio_folders)   ? ORIGIN_ASYNCIO
-                    : is_under(code->co_filename, sites->library_folders) ? ORIGIN_LIBRARY
-                                                                          : ORIGIN_USER;
-    return add_site(sites, (Site){.key = code, .owner = (PyObject *)code, .origin = origin});
+    return add_site(sites, (Site){.key = code,
+                                  .owner = (PyObject *)code,
+                                  .line = code->co_firstlineno,
+                                  .origin = sites_origin(sites, code)});
 }
 
 /* Work with no Python code: `method` of `scope`, which is a class or a module, or just a class. */
@@ -155,6 +180,7 @@ name_native(Sites *sites, PyObject *scope, const PyMethodDef *method)
         return SITE_UNKNOWN;
     }
     bool ours = strstr(prefix, "_asyncio") == prefix || strstr(prefix, "aioev") == prefix ||
+                platform_is_ours(method) ||
                 (PyType_Check(scope) && PyType_IsSubtype((PyTypeObject *)scope, state.LoopCore));
     site = add_site(sites, (Site){.key = key,
                                   .owner = method != NULL ? NULL : scope,
@@ -164,25 +190,75 @@ name_native(Sites *sites, PyObject *scope, const PyMethodDef *method)
     return site;
 }
 
+/* Any object but a Python function or coroutine. Cython's are all of a few classes, but have names.
+ */
+static uint32_t
+name_object(Sites *sites, PyObject *object)
+{
+    bool is_cythons = strstr(Py_TYPE(object)->tp_name, "cython") != NULL;
+    PyObject *name = is_cythons ? look_up(object, STR(__qualname__)) : NULL;
+    uint32_t site;
+    if (name != NULL && PyUnicode_CheckExact(name)) {
+        PyUnicode_InternInPlace(&name);
+        site = add_site(sites, (Site){.key = name, .name = name, .origin = ORIGIN_LIBRARY});
+    } else {
+        site = name_native(sites, (PyObject *)Py_TYPE(object), NULL);
+    }
+    Py_XDECREF(name);
+    return site;
+}
+
 /* Coroutines */
+
+/* An attribute of a link in a chain of awaits, by the link's kind. */
+#define OF_LINK(link, of_coroutine, of_generator, of_async_generator)                              \
+    look_up(link, PyCoro_CheckExact(link)  ? STR(of_coroutine)                                     \
+                  : PyGen_CheckExact(link) ? STR(of_generator)                                     \
+                                           : STR(of_async_generator))
 
 static bool
 has_frame(PyObject *object)
 {
-    return object != NULL && (PyCoro_CheckExact(object) || PyGen_CheckExact(object));
+    return object != NULL &&
+           (PyCoro_CheckExact(object) || PyGen_CheckExact(object) || PyAsyncGen_CheckExact(object));
+}
+
+static int
+take_if_has_frame(PyObject *object, void *found)
+{
+    *(PyObject **)found = has_frame(object) ? Py_NewRef(object) : NULL;
+    return has_frame(object);
+}
+
+/* `async for`, `async with` on a generator, and __await__() put a wrapper in the chain, which
+ * shows what it wraps only to the collector. Steals the link. */
+static PyObject *
+see_through(PyObject *link)
+{
+    if (link == NULL || has_frame(link)) {
+        return link;
+    }
+    const char *kind = Py_TYPE(link)->tp_name;
+    PyObject *inner = NULL;
+    if (!PyType_HasFeature(Py_TYPE(link), Py_TPFLAGS_HEAPTYPE) &&
+        (strstr(kind, "async_generator_a") == kind || strcmp(kind, "coroutine_wrapper") == 0)) {
+        Py_TYPE(link)->tp_traverse(link, take_if_has_frame, (void *)&inner);
+    }
+    Py_DECREF(link);
+    return inner;
 }
 
 static uint32_t
 name_link(Sites *sites, PyObject *link)
 {
-    PyObject *code = look_up(link, PyCoro_CheckExact(link) ? attribute.cr_code : attribute.gi_code);
+    PyObject *code = OF_LINK(link, cr_code, gi_code, ag_code);
     if (code == NULL) {
         return SITE_UNKNOWN;
     }
     uint32_t site = sites_name_code(sites, (PyCodeObject *)code);
     if (sites->all[site].origin == ORIGIN_USER) {
         /* functools.wraps() gives a decorator's coroutine the name of another function. */
-        PyObject *name = look_up(link, attribute.qualname);
+        PyObject *name = look_up(link, STR(__qualname__));
         if (name != NULL && PyUnicode_Compare(name, ((PyCodeObject *)code)->co_qualname) != 0) {
             sites->all[site].origin = ORIGIN_DECORATOR;
         }
@@ -192,50 +268,99 @@ name_link(Sites *sites, PyObject *link)
     return site;
 }
 
-static int
-bytecode_offset(PyObject *link)
+/* The await at which `link`, whose site is `function`, is suspended. */
+static uint32_t
+name_await(Sites *sites, uint32_t function, PyObject *link)
 {
-    PyObject *frame =
-        look_up(link, PyCoro_CheckExact(link) ? attribute.cr_frame : attribute.gi_frame);
+    PyObject *frame = function == SITE_UNKNOWN ? NULL : OF_LINK(link, cr_frame, gi_frame, ag_frame);
     int offset = frame == NULL ? -1 : PyFrame_GetLasti((PyFrameObject *)frame);
     Py_XDECREF(frame);
-    return offset;
+    if (offset < 0) {
+        return SITE_UNKNOWN;
+    }
+    /* A code object ends with its bytecode, so this address is inside it and no other's. */
+    PyObject *code = sites->all[function].owner;
+    const char *key = (const char *)code + 1 + offset;
+    uint32_t site = *find_slot(sites, key);
+    if (likely(site != SITE_UNKNOWN)) {
+        return site;
+    }
+    return add_site(sites, (Site){.key = key,
+                                  .owner = code,
+                                  .line = PyCode_Addr2Line((PyCodeObject *)code, offset),
+                                  .origin = sites->all[function].origin,
+                                  .is_await = true});
 }
 
-/* Of the best candidates, the outermost names the work and the innermost has the await. */
-Work
-sites_name_coroutine(Sites *sites, PyObject *coroutine)
+/* Of the best candidates, the outermost names the work and the innermost has the await. Steals the
+ * first link. */
+static Work
+name_chain(Sites *sites, PyObject *link)
 {
-    if (!has_frame(coroutine)) {
-        return (Work){.site = name_native(sites, (PyObject *)Py_TYPE(coroutine), NULL)};
-    }
-    Work work = {0};
-    PyObject *link = Py_NewRef(coroutine), *waiter = NULL;
-    for (int depth = 0; depth < MAX_AWAITS && has_frame(link); depth++) {
+    uint32_t named = SITE_UNKNOWN, waiting = SITE_UNKNOWN;
+    PyObject *waiter = NULL;
+    for (int depth = 0; depth < MAX_AWAITS && link != NULL; depth++) {
         uint32_t site = name_link(sites, link);
-        work.site = sites_better(sites, work.site, site);
-        PyObject *awaited =
-            look_up(link, PyCoro_CheckExact(link) ? attribute.cr_await : attribute.gi_yieldfrom);
-        if (awaited != NULL && sites_better(sites, site, work.await_site) == site) {
-            work.await_site = site;
+        named = sites_better(sites, named, site);
+        PyObject *awaited = OF_LINK(link, cr_await, gi_yieldfrom, ag_await);
+        if (awaited != NULL && sites_better(sites, site, waiting) == site) {
+            waiting = site;
             Py_XSETREF(waiter, Py_NewRef(link));
         }
-        Py_SETREF(link, awaited);
+        Py_SETREF(link, see_through(awaited));
     }
-    work.await_offset = waiter == NULL ? -1 : bytecode_offset(waiter);
+    Work work = {named, waiter == NULL ? SITE_UNKNOWN : name_await(sites, waiting, waiter)};
     Py_XDECREF(waiter);
     Py_XDECREF(link);
     return work;
 }
 
 Work
-sites_name_task(Sites *sites, PyObject *task, PyObject **coroutine)
+sites_name_task(Sites *sites, PyObject *task)
 {
-    *coroutine = look_up(task, attribute.coro);
-    return *coroutine == NULL ? (Work){0} : sites_name_coroutine(sites, *coroutine);
+    PyObject *coroutine = look_up(task, STR(_coro));
+    if (has_frame(coroutine)) {
+        return name_chain(sites, coroutine);
+    }
+    Work work = {.site = coroutine == NULL ? SITE_UNKNOWN : name_object(sites, coroutine)};
+    Py_XDECREF(coroutine);
+    return work;
 }
 
 /* Callbacks */
+
+/* The task, if this is the step or the wake-up of one that goes through call_soon(). */
+static PyObject *
+task_of_callback(PyObject *callback)
+{
+    if (PyCFunction_CheckExact(callback)) {
+        const char *name = ((PyCFunctionObject *)callback)->m_ml->ml_name;
+        PyObject *self = PyCFunction_GET_SELF(callback);
+        bool wakes = name[0] == 't' && strcmp(name, "task_wakeup") == 0 && self != NULL &&
+                     PyObject_TypeCheck(self, (PyTypeObject *)state.StockTask);
+        return wakes ? Py_NewRef(self) : NULL;
+    }
+    bool steps = layout.verified
+                     ? Py_IS_TYPE(callback, layout.StockStep)
+                     : strcmp(class_name(Py_TYPE(callback)), "TaskStepMethWrapper") == 0;
+    return steps ? look_up(callback, STR(__self__)) : NULL;
+}
+
+PyObject *
+sites_find_task(const Entry *entry)
+{
+    PyObject *target = entry->target, *task = NULL;
+    if (entry->job->kind == JOB_TASK) {
+        task = Py_NewRef(target);
+    } else if (entry->job->kind == JOB_CALLBACK) {
+        task = task_of_callback(target);
+    } else if (entry->job->kind == JOB_HANDLE) {
+        Handle *handle = (Handle *)target;
+        WITH_OBJECT_LOCKED(target,
+                           task = handle->callback ? task_of_callback(handle->callback) : NULL);
+    }
+    return task;
+}
 
 /* What a wrapper calls, or NULL. For a task's step or wake-up, that is the task. */
 static PyObject *
@@ -246,20 +371,17 @@ unwrap(PyObject *callback)
     }
     if (PyFunction_Check(callback)) {
         bool has_attributes = ((PyFunctionObject *)callback)->func_dict != NULL;
-        return has_attributes ? look_up(callback, attribute.wrapped) : NULL;
+        return has_attributes ? look_up(callback, STR(__wrapped__)) : NULL;
     }
-    if (PyCFunction_Check(callback)) {
-        bool wakes = strcmp(((PyCFunctionObject *)callback)->m_ml->ml_name, "task_wakeup") == 0;
-        return wakes ? Py_XNewRef(PyCFunction_GET_SELF(callback)) : NULL;
+    if (PyObject_TypeCheck(callback, (PyTypeObject *)state.partial)) {
+        return look_up(callback, STR(func));
     }
-    if (PyObject_TypeCheck(callback, (PyTypeObject *)partial_class)) {
-        return look_up(callback, attribute.func);
-    }
-    if (strstr(Py_TYPE(callback)->tp_name, "TaskStepMethWrapper") != NULL) {
-        return look_up(callback, attribute.self);
+    PyObject *task = task_of_callback(callback);
+    if (task != NULL) {
+        return task;
     }
     PyObject *call =
-        Py_TYPE(callback)->tp_call == NULL ? NULL : look_up(Py_TYPE(callback), attribute.call);
+        Py_TYPE(callback)->tp_call == NULL ? NULL : look_up(Py_TYPE(callback), STR(__call__));
     if (call != NULL && !PyFunction_Check(call)) {
         Py_CLEAR(call);
     }
@@ -273,7 +395,7 @@ name_function(Sites *sites, PyObject *function)
         return sites_name_code(sites, (PyCodeObject *)PyFunction_GET_CODE(function));
     }
     if (!PyCFunction_Check(function)) {
-        return name_native(sites, (PyObject *)Py_TYPE(function), NULL);
+        return name_object(sites, function);
     }
     PyObject *self = PyCFunction_GET_SELF(function);
     PyObject *scope = self == NULL           ? (PyObject *)Py_TYPE(function)
@@ -284,14 +406,14 @@ name_function(Sites *sites, PyObject *function)
 
 /* Steals the callback. */
 static Work
-name_callback(Sites *sites, PyObject *callback, PyObject **coroutine)
+name_callback(Sites *sites, PyObject *callback)
 {
     PyObject *inner;
     for (int i = 0; i < MAX_WRAPPERS && (inner = unwrap(callback)) != NULL; i++) {
         Py_SETREF(callback, inner);
     }
     Work work = PyObject_TypeCheck(callback, (PyTypeObject *)state.StockTask)
-                    ? sites_name_task(sites, callback, coroutine)
+                    ? sites_name_task(sites, callback)
                     : (Work){.site = name_function(sites, callback)};
     Py_DECREF(callback);
     return work;
@@ -346,18 +468,17 @@ protocol_method(Transport *transport, PyObject *name)
 }
 
 Work
-sites_name_entry(Sites *sites, const Entry *entry, PyObject **coroutine)
+sites_name_entry(Sites *sites, const Entry *entry)
 {
     PyObject *target = entry->target, *callback = NULL;
-    *coroutine = NULL;
     switch (entry->job->kind) {
     case JOB_TASK:
-        return sites_name_task(sites, target, coroutine);
+        return sites_name_task(sites, target);
     case JOB_HANDLE:
         WITH_OBJECT_LOCKED(target, callback = Py_XNewRef(((Handle *)target)->callback));
         break;
     case JOB_STOCK_HANDLE:
-        callback = look_up(target, attribute.callback);
+        callback = look_up(target, STR(_callback));
         break;
     case JOB_CALLBACK:
         callback = Py_NewRef(target);
@@ -370,7 +491,7 @@ sites_name_entry(Sites *sites, const Entry *entry, PyObject **coroutine)
         break;
     }
     if (callback == NULL) {
-        return (Work){.site = name_native(sites, (PyObject *)state.LoopCore, NULL)};
+        return (Work){.site = SITE_LOOP};
     }
-    return name_callback(sites, callback, coroutine);
+    return name_callback(sites, callback);
 }

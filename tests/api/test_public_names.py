@@ -130,7 +130,7 @@ def test_is_an_instance_of_the_same_public_classes(descriptions, kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "added"), [("loop", {"stats"}), ("future", set()), ("task", set())]
+    ("kind", "added"), [("loop", {"health", "stats"}), ("future", set()), ("task", set())]
 )
 def test_adds_only_documented_names(descriptions, kind, added):
     stock, ours = (description[kind]["members"] for description in descriptions)

@@ -9,12 +9,7 @@ from http.client import HTTPConnection
 
 import pytest
 import trustme
-
-from aioev.cli.profile.findings import lag_percentile
-
-needs_sampler = pytest.mark.skipif(
-    not getattr(sys, "_is_gil_enabled", lambda: True)(), reason="the sampler needs the GIL"
-)
+from support.versions import needs
 
 
 def profile(shell, source, *options):
@@ -26,6 +21,11 @@ def profile(shell, source, *options):
 def read_report(shell):
     report = json.loads(shell.read("out.json"))
     return report, {work["name"]: work for work in report["work"]}
+
+
+def programs_own(work):
+    """A collection, or a wait for the GIL, may come at any time."""
+    return work.keys() - {"(garbage collector)", "(waiting for the GIL)"}
 
 
 def test_a_blocking_call(shell):
@@ -50,7 +50,7 @@ def test_a_blocking_call(shell):
     """
     result, report, work = profile(shell, source, "--trace", "trace.json")
     assert (result.returncode, result.stderr) == (3, "")
-    assert work.keys() == {"hog", "victim", "main", "(asyncio itself)"}
+    assert programs_own(work) == {"hog", "victim", "main", "(asyncio itself)"}
     hog = work["hog"]
     assert (hog["file"], hog["line"], hog["steps"]) == (str(shell.folder / "app.py"), 6, 2)
     assert 0.2 <= hog["longest_step_seconds"] <= hog["held_seconds"] <= report["busy_seconds"]
@@ -128,7 +128,7 @@ def test_work_is_named_by_the_users_code(shell, setting):
     """
     shell.env |= {setting: "1"} if setting else {}
     _, _, work = profile(shell, source)
-    assert work.keys() == {
+    assert programs_own(work) == {
         *("main", "decorated", "in_stock_task", "with_partial", "when_done", "Callable.__call__"),
         *("Stream.connection_made", "Stream.data_received", "(asyncio itself)"),
     }
@@ -252,7 +252,6 @@ def test_endless_new_code_fills_a_table_of_fixed_size(shell):
     assert work["main.<locals>.<lambda>"]["steps"] + work["(other work)"]["steps"] >= 20_000
 
 
-@needs_sampler
 def test_ctrl_c_on_uvicorn_names_a_handler_that_never_awaits(shell, port):
     source = """
     import time
@@ -302,7 +301,192 @@ def test_another_loop_gives_no_report(shell):
     assert "another loop" in result.stderr and "nothing was recorded" in result.stderr
 
 
-def test_lag_is_what_an_event_at_a_random_moment_would_wait():
-    turns = [(4.0, 1), (1.0, 2)]  # And four idle seconds.
-    lags = [lag_percentile(turns, 10, rank) for rank in (30, 55, 70, 90)]
-    assert lags == pytest.approx([0, 0.5, 1, 3])
+def test_time_suspended_is_added_up_by_the_users_await(shell):
+    source = """
+    import asyncio, contextlib, os
+
+    @contextlib.asynccontextmanager
+    async def borrow():
+        async with pool:
+            yield
+
+    async def request():
+        async with borrow():
+            await asyncio.sleep(0.05)
+
+    async def forgotten():
+        await asyncio.Event().wait()
+
+    async def main():
+        task = asyncio.create_task(forgotten())
+        await asyncio.gather(*(request() for _ in range(5)))
+        os._exit(0)
+
+    pool = asyncio.Semaphore()
+    asyncio.run(main())
+    """
+    result, report, _ = profile(shell, source)
+    waits = {wait["name"]: wait for wait in report["waits"]}
+    assert (waits["borrow"]["source"], waits["borrow"]["suspensions"]) == ("async with pool:", 4)
+    assert waits["borrow"]["suspended_seconds"] >= 0.05 * (1 + 2 + 3)
+    assert (waits["request"]["line"], waits["request"]["suspensions"]) == (10, 5)
+    assert waits["forgotten"]["longest_seconds"] >= 0.2
+    assert "borrow" in result.stdout.partition("Where tasks waited")[2]
+
+
+@pytest.mark.parametrize(
+    "startup",
+    ["import slow", "time.sleep(0.6); await asyncio.start_server(print, '127.0.0.1', 0)"],
+    ids=["import", "server"],
+)
+def test_start_up_is_kept_out_of_the_lag(shell, startup):
+    source = f"""
+    import asyncio, time
+
+    async def steady(): time.sleep(0.02)
+
+    async def main():
+        {startup}
+        await asyncio.create_task(steady())
+
+    asyncio.run(main())
+    """
+    shell.write("slow.py", "import time; time.sleep(0.6)")
+    result, report, work = profile(shell, source)
+    early = report["startup"]
+    assert early["lag_seconds"]["max"] >= 0.6 and work["main"]["held_seconds"] >= 0.6
+    assert 0.02 <= report["lag_seconds"]["max"] <= report["running_seconds"] - early["seconds"]
+    assert {stall["name"] for stall in report["stalls"] if stall["startup"]} >= {"main"}
+    assert "steady" not in {row["name"] for row in early["work"]}
+    assert "Start-up took" in result.stdout
+
+
+@needs("asyncpg")
+def test_cython_callables_have_their_own_names(shell):
+    source = """
+    import asyncio
+    from asyncpg.protocol import protocol
+
+    async def main():
+        asyncio.get_running_loop().call_soon(protocol.Protocol.is_closed)
+        await asyncio.sleep(0)
+
+    asyncio.run(main())
+    """
+    assert "BaseProtocol.is_closed" in profile(shell, source)[2]
+
+
+@needs("gevent")
+def test_a_program_under_gevent_ends(shell):
+    source = """
+    from gevent import monkey; monkey.patch_all()
+    import asyncio, ctypes
+
+    async def main():
+        await asyncio.sleep(0.01)
+        ctypes.CDLL(None).usleep(200_000)
+
+    asyncio.run(main())
+    """
+    shell.env["AIOEV_MONITOR"] = "0.1"
+    result, report, _ = profile(shell, source)
+    assert (result.returncode, report["stalls"][0]["cause"]) == (0, "blocking")
+    assert "usleep" in result.stderr and "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("work", ["stick()", "asyncio.run(stick_in_a_loop())"])
+def test_terminate_ends_a_worker_that_is_stuck_in_c(shell, work):
+    source = f"""
+    import asyncio, ctypes, multiprocessing, os, signal
+
+    def stick():
+        mutex, libc = ctypes.create_string_buffer(64), ctypes.PyDLL(None)
+        libc.write(writing, b"x", 1)
+        libc.pthread_mutex_lock(mutex), libc.pthread_mutex_lock(mutex)
+
+    async def stick_in_a_loop(): stick()
+
+    async def main():
+        worker = multiprocessing.get_context("fork").Process(target=lambda: {work})
+        worker.start()
+        os.read(reading, 1)
+        await asyncio.sleep(0.1)
+        worker.terminate()
+        worker.join(30)
+        worker.kill()
+        assert worker.exitcode == -signal.SIGTERM
+
+    reading, writing = os.pipe()
+    asyncio.run(main())
+    """
+    result, _, _ = profile(shell, source)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_program_may_drop_its_privileges(shell):
+    source = """
+    import asyncio, os, time
+
+    async def main(): time.sleep(0.1)
+
+    loop = asyncio.new_event_loop()
+    os.setuid(65534)
+    loop.run_until_complete(main())
+    """
+    result, report, _ = profile(shell, source)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert ("main", "blocking") in {(stall["name"], stall["cause"]) for stall in report["stalls"]}
+
+
+def test_a_program_that_can_write_no_file_is_recorded(shell):
+    """As on a full disk."""
+    source = """
+    import asyncio, resource
+
+    async def main(): resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    asyncio.run(main())
+    """
+    result, _, work = profile(shell, source)
+    assert (result.returncode, result.stderr) == (0, "") and "main" in work
+
+
+def test_a_child_that_carries_on_with_the_running_loop(shell):
+    source = """
+    import asyncio, os, time
+
+    def in_the_child():
+        time.sleep(0.05)
+        loop.stop()
+
+    def fork():
+        if pid := os.fork():
+            os.waitpid(pid, 0)
+            loop.stop()
+        else:
+            loop.call_soon(in_the_child)
+
+    loop = asyncio.new_event_loop()
+    loop.call_soon(fork)
+    loop.run_forever()
+    """
+    _, report, work = profile(shell, source)
+    assert (report["processes"], work["fork"]["steps"]) == (2, 1)
+    assert work["in_the_child"]["held_seconds"] >= 0.05
+
+
+def test_a_program_that_daemonises_is_told_so(shell):
+    source = """
+    import asyncio, os, sys
+    if os.fork():
+        sys.exit()
+    os.setsid()
+    sys.stdin.read()
+    asyncio.run(asyncio.sleep(0))
+    """
+    shell.write("app.py", source)
+    process = shell.start("profile", "app.py")
+    assert "daemonised" in process.stderr.readline()
+    result = shell.finish(process, input="")
+    assert (result.returncode, result.stderr) == (1, "")

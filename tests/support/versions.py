@@ -1,5 +1,6 @@
 """Which Python is under test."""
 
+import importlib.util
 import sys
 
 import pytest
@@ -19,3 +20,8 @@ def is_before(releases):
     running = sys.version_info[:3]
     own_series = [release for release in named if release[:2] == running[:2]]
     return running < max(own_series or named)
+
+
+def needs(package):
+    """For those of tests/requirements.txt that not every Python gets."""
+    return pytest.mark.skipif(not importlib.util.find_spec(package), reason=f"needs {package}")

@@ -44,5 +44,7 @@ if TYPE_CHECKING:
     class LoopPart(_core.LoopCore, asyncio.SelectorEventLoop):
         """Each part is mixed into `Loop`, so it may use all of the core and of asyncio."""
 
+        def _note_listening(self) -> None: ...
+
 else:
     LoopPart = object

@@ -23,6 +23,7 @@ class Servers(LoopPart):
         ssl_shutdown_timeout: float | None = None,
         context: Any = None,
     ) -> None:
+        self._note_listening()
         timeouts = ssl_handshake_timeout, ssl_shutdown_timeout
         arguments = protocol_factory, sock, sslcontext, server, backlog, *timeouts
         contexts = [] if context is None else [context]  # Only Python 3.15 has one.

@@ -14,11 +14,17 @@ from .errors import UsageError
 from .packages import require_packages
 from .text import say
 
-MODULES = {"run": ".run", "compare": ".compare.command", "profile": ".profile.command"}
+MODULES = {
+    "run": ".run",
+    "compare": ".compare.command",
+    "profile": ".profile.command",
+    "top": ".top.command",
+}
 PACKAGES_NEEDED = {
     "run": (),
     "compare": ("psutil", "rich"),
     "profile": ("rich",),
+    "top": ("rich",),
 }
 
 

@@ -22,6 +22,7 @@ examples:
   aioev run app.py --port 8000      run a program on aioev
   aioev compare app.py              should I switch?
   aioev profile app.py              what is holding up its loop?
+  aioev top 1234                    and in a process that is running?
 
 `aioev COMMAND --help` has the options and more examples."""
 
@@ -185,6 +186,12 @@ def add_profile_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_top_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pid", type=whole_number(2**31), metavar="PID", help="it, or its master")
+    parser.add_argument("--once", action="store_true", help="print one snapshot and exit")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="save one snapshot and exit")
+
+
 def make_parser() -> Parser:
     parser = Parser(
         prog="aioev",
@@ -228,6 +235,15 @@ def make_parser() -> Parser:
     profile = add_command("profile", "show what holds up the loop", PROFILE_EXAMPLES, accelerate)
     add_loop_option(profile, "aioev", "aioev-batching")
     add_profile_options(profile)
+    add_top_options(
+        commands.add_parser(
+            "top",
+            help="watch the loops of a running process",
+            description="Watch the loops of a running process and its workers. Start it with"
+            " AIOEV_MONITOR=0.1, or call aioev.monitor() in it.",
+            allow_abbrev=False,
+        )
+    )
     return parser
 
 
@@ -249,7 +265,7 @@ def split(argv: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
 
 
 def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, Program | None]:
-    ours, theirs = split(argv)
+    ours, theirs = (argv, ()) if "top" in argv[:1] else split(argv)
     parser = make_parser()
     options = parser.parse_args(ours)
     if options.version:
@@ -258,6 +274,8 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, Program | None]:
     if options.command is None:
         parser.print_help()
         parser.exit(2)
+    if options.command == "top":
+        return options, None
     if options.command == "compare" and options.commands and not theirs:
         return options, None
     return options, Program.from_words(theirs)

@@ -135,7 +135,7 @@ def environment(
     loop: LoopChoice,
     *,
     notes: str = "",
-    recordings: Path | None = None,
+    recordings: str = "",
     trace: bool = False,
 ) -> dict[str, str]:
     """The variables that startup/sitecustomize.py reads; it describes them."""
@@ -149,6 +149,6 @@ def environment(
         "AIOEV_ACCELERATE": "1" if loop.accelerate else "",
         "AIOEV_STAND_IN": " ".join(loop.stands_in_for),
         "AIOEV_NOTES": notes,
-        "AIOEV_RECORDINGS": str(recordings or ""),
+        "AIOEV_RECORDINGS": recordings,
         "AIOEV_TRACE": "1" if trace else "",
     }

@@ -2,10 +2,7 @@
 
 import sys
 
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey, and undecodable bytes."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+from .._text import printable as printable
 
 
 def say(message: str) -> None:

@@ -1,48 +1,46 @@
 """The records of every profiled process and thread, added up."""
 
-import linecache
 import platform
-from collections import defaultdict
 from collections.abc import Sequence
 
 from ... import __version__
-from .records import Place, Record, Stall, Totals
+from ..._health import Lag
+from ..._monitor.figures import Holder, Totals, add_up, holders_as_json, lag_as_json
+from ..._monitor.recording import LONGEST_STALLS
+from ..._monitor.stalls import Place
+from .records import Record
 
 JSON_FORMAT = 1
-LAG_PERCENTILES = (50, 90, 99, 99.9)
-KEPT_STALLS = 100
 
 
 class Findings:
     def __init__(self, records: Sequence[Record]) -> None:
+        figures = [record.figures for record in records]
         self.records = records
         self.started = min(record.started for record in records)
-        self.busy = sum(record.busy for record in records)
-        self.running = self.busy + sum(record.idle for record in records)
         self.processes = len({record.process for record in records})
         self.dropped_events = sum(record.dropped_events for record in records)
+        self.running = sum(each.running for each in figures)
+        self.busy = self.running - sum(each.idle for each in figures)
+        self.starved = sum(each.health.starved_time for each in figures)
+        self.collector = sum(each.health.collector_time for each in figures)
+        self.gil = sum(each.health.gil_time for each in figures)
+        self.lag = sum((each.health.lag for each in figures), Lag())
+        self.startup_lag = sum((each.health.startup_lag for each in figures), Lag())
+        self.work = add_up(row for each in figures for row in each.work.items())
+        self.startup_work = add_up(row for each in figures for row in each.startup_work.items())
+        self.waits = add_up(row for each in figures for row in each.waits.items())
+        stalls = [stall for record in records for stall in record.stalls]
+        self.stalls = sorted(stalls, key=lambda stall: stall.seconds, reverse=True)[:LONGEST_STALLS]
+        self.holders: dict[Place, Holder] = {}
+        for each in figures:
+            for place, (seconds, thread) in each.holders.items():
+                earlier = self.holders.get(place, Holder(0, thread))
+                self.holders[place] = Holder(earlier.seconds + seconds, thread)
 
     @property
     def busy_share(self) -> float:
         return self.busy / self.running if self.running else 0
-
-    def work(self) -> list[tuple[Place, Totals]]:
-        """Ranked by the time for which it held the loop."""
-        work: defaultdict[Place, Totals] = defaultdict(Totals)
-        for record in self.records:
-            for place, totals in zip(record.places, record.totals, strict=True):
-                if totals.steps:
-                    work[place] = work[place].plus(totals)
-        return sorted(work.items(), key=lambda item: item[1].held, reverse=True)
-
-    def stalls(self) -> list[Stall]:
-        stalls = [stall for record in self.records for stall in record.stalls]
-        return sorted(stalls, key=lambda stall: stall.seconds, reverse=True)[:KEPT_STALLS]
-
-    def lag(self) -> dict[str, float]:
-        turns = [turn for record in self.records for turn in record.turns]
-        lag = {f"p{rank}": lag_percentile(turns, self.running, rank) for rank in LAG_PERCENTILES}
-        return lag | {"max": max(record.longest_turn for record in self.records)}
 
     def as_json(self, program: Sequence[str]) -> dict[str, object]:
         return {
@@ -54,51 +52,42 @@ class Findings:
             "running_seconds": self.running,
             "busy_seconds": self.busy,
             "busy_share": self.busy_share,
-            "lag_seconds": self.lag(),
+            "collector_seconds": self.collector,
+            "gil_seconds": self.gil,
+            "starved_seconds": self.starved,
+            "lag_seconds": lag_as_json(self.lag),
             "dropped_events": self.dropped_events,
-            "work": [
-                {
-                    **place._asdict(),
-                    "held_seconds": totals.held,
-                    "steps": totals.steps,
-                    "longest_step_seconds": totals.longest,
-                    "waiting_seconds": totals.waited,
-                }
-                for place, totals in self.work()
-            ],
+            "work": work_as_json(add_up([*self.work.items(), *self.startup_work.items()])),
             "stalls": [
-                {
-                    **stall.work._asdict(),
-                    "seconds": stall.seconds,
-                    "at_seconds": stall.start - self.started,
-                    "resumed_from": stall.resumed_from and with_source(stall.resumed_from),
-                    "seen_at": [with_source(place) for place in stall.seen_at],
-                }
-                for stall in self.stalls()
+                {**stall.as_json(), "at_seconds": stall.start - self.started}
+                for stall in self.stalls
             ],
+            "gil_holders": holders_as_json(self.holders),
+            "waits": [
+                {
+                    **place.as_json(),
+                    "suspended_seconds": totals.seconds,
+                    "suspensions": totals.times,
+                    "longest_seconds": totals.longest,
+                }
+                for place, totals in self.waits.items()
+            ],
+            "startup": {
+                "seconds": self.startup_lag.seconds,
+                "lag_seconds": lag_as_json(self.startup_lag),
+                "work": work_as_json(self.startup_work),
+            },
         }
 
 
-def lag_percentile(turns: Sequence[tuple[float, int]], running: float, rank: float) -> float:
-    """How long an event that comes at a random moment waits for the loop to finish its turn.
-
-    A turn of length d spends d - x of its time with more than x still to go. Find the x at which
-    those add up to the share of the running time that lies above the percentile.
-    """
-    allowed = running * (1 - rank / 100)
-    total, count, lag = 0.0, 0, 0.0
-    for length, repeats in sorted(turns, reverse=True):
-        if length <= lag:
-            break
-        total += length * repeats
-        count += repeats
-        lag = max(0.0, (total - allowed) / count)
-    return lag
-
-
-def source_line(place: Place) -> str:
-    return linecache.getline(place.file or "", place.line or 0).strip()
-
-
-def with_source(place: Place) -> dict[str, object]:
-    return {**place._asdict(), "source": source_line(place)}
+def work_as_json(work: dict[Place, Totals]) -> list[dict[str, object]]:
+    return [
+        {
+            **place._asdict(),
+            "held_seconds": totals.seconds,
+            "steps": totals.times,
+            "longest_step_seconds": totals.longest,
+            "waiting_seconds": totals.waited,
+        }
+        for place, totals in work.items()
+    ]

@@ -3,7 +3,7 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ..supervisor import PR_SET_PDEATHSIG, prctl
 
@@ -25,7 +25,9 @@ def has_terminal() -> bool:
     return True
 
 
-def run_in_foreground(argv: Sequence[str], env: Mapping[str, str]) -> int:
+def run_in_foreground(
+    argv: Sequence[str], env: Mapping[str, str], on_start: Callable[[], None]
+) -> int:
     """Return its exit status as a shell would. It gets each signal once: two SIGINTs force a quit.
 
     On a terminal it must share our process group to read, and so gets Ctrl-C by itself. Elsewhere
@@ -47,6 +49,7 @@ def run_in_foreground(argv: Sequence[str], env: Mapping[str, str]) -> int:
             preexec_fn=prepare_child,
             process_group=None if shares_group else 0,
         )
+        on_start()  # A thread that it starts will leave these signals to us.
         while (status := program.poll()) is None:
             received = signal.sigwaitinfo(awaited)
             from_terminal = shares_group and received.si_code > 0  # The kernel sent it.

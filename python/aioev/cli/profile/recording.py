@@ -1,139 +1,80 @@
-"""The profiler's part inside the program: attach recorders, and save them as a process ends."""
+"""The profiler's part inside the program: it sends what was recorded as a process ends."""
 
-import _thread
-import asyncio
 import atexit
 import os
-import pickle
 import signal
-import site
-import sys
-import sysconfig
-import tempfile
-import time
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from types import CodeType, FrameType
+from types import FrameType
 from typing import NoReturn
 
-from ... import Loop, Stats
-from ..._core import Recorder
-from .records import Place, Record, Stall, Totals
-from .sampler import Sampler
+from ..._core import limit_sigterm_handler
+from ..._monitor.figures import Totals, add_up, find_suspended, read_figures
+from ..._monitor.recording import LoopThread, start_recording
+from ..._monitor.stalls import read_stall
+from ..._monitor.threads import real_thread
+from .records import Record, send
 
 TRACE_EVENTS = 200_000  # For each thread.
-ASYNCIO_FOLDERS = (f"{Path(asyncio.__file__).parent}/", f"{Path(__file__).parents[2]}/")
-
-
-def library_folders() -> tuple[str, ...]:
-    packages = [path for path in sys.path if str(path).endswith("-packages")]
-    folders = {sysconfig.get_path("stdlib"), *site.getsitepackages(), *packages}
-    return ("<frozen ", *ASYNCIO_FOLDERS, *(f"{folder}/" for folder in folders))
-
-
-@dataclass
-class LoopThread:
-    """A thread that runs loops, one at a time."""
-
-    recorder: Recorder
-    started: float
-    busy: float = 0
-    idle: float = 0
-    current: tuple[Loop, Stats] | None = None
-
-    def begin_run(self, loop: Loop) -> None:
-        loop._record_into(self.recorder)
-        self.current = loop, loop.stats()
-
-    def end_run(self) -> None:
-        current, self.current = self.current, None
-        if current:
-            before, after = current[1], current[0].stats()
-            self.busy += after.busy_time - before.busy_time
-            self.idle += after.idle_time - before.idle_time
-
-    def finish(self, thread: int) -> Record:
-        sites, stalls, turns, longest_turn, events, dropped = self.recorder.finish()
-        self.end_run()
-        places = [name_site(label, is_asyncio) for label, is_asyncio, *_ in sites]
-        return Record(
-            process=os.getpid(),
-            thread=thread,
-            started=self.started,
-            busy=self.busy,
-            idle=self.idle,
-            places=places,
-            totals=[Totals(*figures[2:]) for figures in sites],
-            stalls=[
-                Stall(
-                    places[index],
-                    start,
-                    seconds,
-                    places[await_index]._replace(line=line) if places[await_index].file else None,
-                    max(samples, key=samples.__getitem__) if samples else (),
-                )
-                for index, start, seconds, await_index, line, samples in stalls
-            ],
-            turns=[(total / count, count) for count, total in turns if count],
-            longest_turn=longest_turn,
-            events=events,
-            dropped_events=dropped,
-        )
-
-
-def name_site(label: CodeType | str | None, is_asyncio: bool) -> Place:
-    if label is None:
-        return Place("(other work)")
-    if is_asyncio:
-        return Place("(asyncio itself)")
-    if isinstance(label, str):
-        return Place(label)
-    name = "(import)" if label.co_name == "<module>" else label.co_qualname
-    return Place(name, label.co_filename, label.co_firstlineno)
 
 
 class Recording:
-    def __init__(self, folder: str, *, trace: bool) -> None:
-        self.folder = folder
+    def __init__(self, address: str, *, trace: bool) -> None:
+        self.address = address
         self.trace = trace
-        self.libraries = library_folders()
-        self.start_afresh()
-        os.register_at_fork(
-            before=lambda: self.sampler.stop(),  # Python warns of a fork with threads running.
-            after_in_parent=lambda: self.sampler.resume(),
-            after_in_child=self.start_afresh,
-        )
+        self.recording = start_recording()
+        self.recording.profiler = self
         self.save_at_exit()
 
-    def start_afresh(self) -> None:
-        self.threads: dict[int, LoopThread] = {}
-        self.sampler = Sampler(self.libraries)
+    @property
+    def trace_events(self) -> int:
+        return TRACE_EVENTS if self.trace else 0
 
-    def watch(self, loop: asyncio.AbstractEventLoop | None) -> None:
-        """Called in a loop's thread as a run begins, and with None as it ends."""
-        ident = _thread.get_ident()
-        if ident in self.threads:
-            self.threads[ident].end_run()
-        if isinstance(loop, Loop):
-            if ident not in self.threads:
-                recorder = Recorder(
-                    ASYNCIO_FOLDERS, self.libraries, TRACE_EVENTS if self.trace else 0
-                )
-                self.threads[ident] = LoopThread(recorder, time.monotonic())
-                self.sampler.add(ident, recorder)
-            self.threads[ident].begin_run(loop)
+    def note_run(self) -> None:
+        if signal.getsignal(signal.SIGTERM) == self.save_then_die:
+            limit_sigterm_handler(True)
+
+    def finish(self, number: int, thread: LoopThread, *, is_own: bool) -> Record:
+        recorder = thread.recorder
+        suspended = [find_suspended(recorder, loop)[1] for loop in list(thread.loops)]
+        if is_own:
+            recorder.detach()
+        recorder.catch_up()
+        self.recording.collect(thread)
+        figures = read_figures(recorder, thread.tally)
+        stalls = [stall for *_, stall in thread.longest_stalls]
+        work = list(figures.work.items())
+        if recorded := recorder.current_stall():  # Another thread's, which will never end.
+            stalls.append(stall := read_stall(recorded))
+            work.append((stall.work, Totals(1, stall.seconds, stall.seconds)))
+        waits = add_up(row for waits in (figures.waits, *suspended) for row in waits.items())
+        return Record(
+            os.getpid(),
+            number,
+            thread.started,
+            figures._replace(work=add_up(work), waits=waits),
+            [stall._replace(is_startup=stall.start < figures.startup_end) for stall in stalls],
+            *recorder.events(),
+        )
 
     def save(self) -> None:
-        threads, self.threads = self.threads, {}
-        for number, thread in enumerate(list(threads.values()), 1):
-            record = thread.finish(number)
-            # The folder is gone if this process has outlived the command.
-            with suppress(FileNotFoundError):
-                descriptor, path = tempfile.mkstemp(dir=self.folder)
-                with open(descriptor, "wb") as file:
-                    pickle.dump(record, file)
-                os.rename(path, f"{path}.record")
+        if self.recording.profiler is None:
+            return
+        threads = enumerate(list(self.recording.threads.items()), 1)
+        own = real_thread.get_ident()
+        records = [
+            self.finish(number, thread, is_own=ident == own) for number, (ident, thread) in threads
+        ]
+        self.recording.profiler = None
+        if records:
+            send(self.address, records)
+
+    def save_then_die(self, number: int, frame: FrameType | None) -> None:
+        signal.signal(number, signal.SIG_IGN)
+        try:
+            self.save()
+        finally:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
 
     def save_at_exit(self) -> None:
         """Workers seldom reach atexit: they call os._exit, or die of SIGTERM."""
@@ -145,16 +86,9 @@ class Recording:
             finally:
                 real_exit(status)
 
-        def save_then_die(number: int, frame: FrameType | None) -> None:
-            signal.signal(number, signal.SIG_IGN)
-            try:
-                self.save()
-            finally:
-                signal.signal(number, signal.SIG_DFL)
-                signal.raise_signal(number)
-
         atexit.register(self.save)
         os._exit = save_then_exit
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             with suppress(ValueError):  # This is not the main thread.
-                signal.signal(signal.SIGTERM, save_then_die)
+                signal.signal(signal.SIGTERM, self.save_then_die)
+                limit_sigterm_handler(False)

@@ -5,11 +5,11 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..._core import EVENT_FORMAT
+from ..._monitor.stalls import Place
 from ..outputs import writing
 from .findings import Findings
-from .records import Place, Record
-
-EVENT = struct.Struct("ddfI")  # Event in src/profiler/records.h.
+from .records import Record
 
 
 def write_trace(path: Path, findings: Findings) -> None:
@@ -41,13 +41,13 @@ def trace_events(record: Record, origin: float) -> Iterator[dict[str, object]]:
         }
 
     yield {"name": "thread_name", "ph": "M", "ts": 0, **track, "args": {"name": "event loop"}}
-    steps = sorted(EVENT.iter_unpack(record.events))
+    steps = sorted(struct.iter_unpack(EVENT_FORMAT, record.events))
     # A stall is worth seeing even if the steps around it were dropped.
     for stall in sorted(record.stalls, key=lambda stall: stall.start):
         if record.dropped_events and stall.start < steps[0][0]:
             yield event(stall.work, stall.start, stall.seconds)
     for start, seconds, waited, site in steps:
-        yield event(record.places[site], start, seconds, waited_us=microseconds(waited))
+        yield event(record.figures.places[site], start, seconds, waited_us=microseconds(waited))
 
 
 def microseconds(seconds: float) -> float:

@@ -10,7 +10,7 @@ AIOEV_LOOP_FOLDER  set for a factory of the user's own: one more place to look f
 AIOEV_ACCELERATE   set to call aioev.accelerate()
 AIOEV_STAND_IN     packages, such as uvloop, whose import gives stand_in.py instead
 AIOEV_NOTES        a socket's name and a password; unset, complaints go to stderr
-AIOEV_RECORDINGS   folder for the profiler's recordings
+AIOEV_RECORDINGS   where the profiler sends its records
 AIOEV_TRACE        set to record every event too
 """
 
@@ -154,7 +154,6 @@ class Chooser:
         self.policy_names: dict[str, Any] = {}
         self.made: set[tuple[int, type]] = set()
         self.threads_in_factory: set[int] = set()
-        self.on_running: Callable[[Any], None] = lambda loop: None
 
     def factory(self) -> Any:
         if self.module not in sys.modules and self.folder:
@@ -210,7 +209,6 @@ class Chooser:
                 self.note("ok" if self.is_chosen(loop) else self.complaint(loop))
                 if self.notes and os.getsid(0) != self.session:
                     self.note("detached")
-            self.on_running(loop)
 
         self.policy_names = make_default(asyncio, self.new_loop)
         asyncio._set_running_loop = asyncio.events._set_running_loop = watch_running_loop
@@ -248,7 +246,7 @@ class Chooser:
         from aioev.cli.profile.recording import Recording
 
         trace = bool(self.settings.get("AIOEV_TRACE"))
-        self.on_running = Recording(self.settings["AIOEV_RECORDINGS"], trace=trace).watch
+        Recording(self.settings["AIOEV_RECORDINGS"], trace=trace)
 
     def install(self) -> None:
         after_import(["asyncio"], self.patch_asyncio)

@@ -1,0 +1,1 @@
+"""`aioev top`. Its entry point is in `command`."""

@@ -1,0 +1,36 @@
+/* What the profiler sees of other threads: who has the GIL, and where a thread is.
+ *
+ * The GIL and frames are private structs. threads_init() checks our mirrors of them; where one does
+ * not fit, the GIL is never seen to be held, or thread_peek() finds no frame. */
+#pragma once
+
+#include "cpython/compat.h"
+
+/* Call it from Python code, with the GIL. Returns whether the GIL was found, or -1. */
+int threads_init(void);
+
+typedef struct {
+    PyThreadState *holder;  /* NULL if nobody. It may have ended: see thread_exists(). */
+    unsigned long switches; /* times that it has gone to another thread */
+    double interval;        /* a waiter wakes this often to ask for it */
+} Gil;
+
+/* These three need no GIL. */
+Gil gil_read(void);
+bool gil_contains(uintptr_t address);
+
+typedef struct {
+    PyCodeObject *code; /* borrowed */
+    int line;
+} Position;
+
+/* The innermost frames of a thread that has long been inside one call to C. */
+int thread_peek(PyThreadState *thread, Position *positions, int most);
+
+/* Between these two no other thread runs, nor the collector, so long as the caller runs no Python
+ * code. Pass on what the first returns. */
+int world_stop(void);
+void world_start(int stopped);
+
+/* The world must be stopped. */
+bool thread_exists(const PyThreadState *thread);
