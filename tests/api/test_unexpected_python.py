@@ -51,7 +51,7 @@ PROGRAM = """
 
 def run_after(change):
     """What the program finds, and how often it is warned, once `change` has altered Python."""
-    source = "\n".join(["import _asyncio, asyncio, os", *map(inspect.cleandoc, [change, PROGRAM])])
+    source = "\n".join(["import asyncio, _asyncio, os", *map(inspect.cleandoc, [change, PROGRAM])])
     done = subprocess.run(
         [sys.executable, "-Walways", "-c", source], capture_output=True, text=True
     )
