@@ -69,3 +69,9 @@ def test_server_answers_and_stops_on_ctrl_c(loop_spec, arguments, secure, tls):
         server.send_signal(signal.SIGINT)
         print(complaints := server.communicate()[1], file=sys.stderr)
     assert (server.returncode, complaints) == (0, "")
+
+
+@pytest.mark.aioev_only
+@pytest.mark.time_limit(60)
+def test_uvicorn_on_the_batching_loop(tls):
+    test_server_answers_and_stops_on_ctrl_c("aioev:new_batching_loop", uvicorn_arguments, True, tls)

@@ -32,7 +32,7 @@ class Witness(asyncio.DatagramProtocol):
         assert sys.exception() is None
 
 
-@pytest.mark.parametrize("callback", ["data", "eof", "pause", "resume"])
+@pytest.mark.parametrize("callback", ["made", "data", "eof", "pause", "resume", "lost"])
 async def test_failing_callback(callback):
     witness = Witness()
     ours, peer = await connect(Recorder(**{callback: lambda _: fail(KeyError())}), Recorder())

@@ -198,6 +198,7 @@ def test_unknown_socket_constructor_is_called_for_each_connection():
     command = [sys.executable, "-c", CHANGED_CONSTRUCTOR]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == "True\n", done.stderr
+    assert "socket.__init__" in done.stderr
 
 
 CHANGED_CONSTRUCTOR = """
