@@ -105,12 +105,9 @@ receive_through_python(Datagram *self, PyObject **data, PyObject **address)
 
 /* One datagram a turn, as in asyncio. Libraries keep a short backlog, and rely on that pace. */
 static int
-read_ready(Datagram *self, PyObject *unused)
+read_ready(Datagram *self)
 {
     Transport *transport = &self->base;
-    if (!transport_may_read(transport)) {
-        return 0;
-    }
     PyObject *data = NULL, *address = NULL;
     int status = unlikely(transport->max_size > SCRATCH_SIZE ||
                           transport_socket_is_patched(transport, FAST_RECEIVE))
@@ -128,7 +125,7 @@ read_ready(Datagram *self, PyObject *unused)
     Py_XDECREF(data);
     return status;
 }
-TRANSPORT_JOB(read_ready, "datagram_received");
+TRANSPORT_READ_JOB(read_ready, "datagram_received");
 
 /* These three return 1 if the datagram was sent, 0 if the socket is full, or -1.
  * A NULL `address` or `target` stands for the connected peer. */
@@ -317,7 +314,7 @@ buffer_size(Transport *transport)
 }
 
 static const TransportOps datagram_ops = {
-    .read_job = &read_ready_job,
+    .read_job = &read_ready_guarded_job,
     .write_job = &write_ready_job,
     .high_water = DEFAULT_HIGH_WATER,
     .buffer_size = buffer_size,

@@ -27,9 +27,9 @@ log_peer_left(Transport *self)
 }
 
 static int
-read_ready(Transport *self, PyObject *unused)
+read_ready(Transport *self)
 {
-    ReadOutcome outcome = transport_may_read(self) ? transfer_receive(self) : READ_DONE;
+    ReadOutcome outcome = transfer_receive(self);
     if (likely(outcome == READ_DONE)) {
         return 0;
     }
@@ -45,15 +45,12 @@ read_ready(Transport *self, PyObject *unused)
     }
     return transport_fail_aloud(self, "Fatal read error on pipe transport");
 }
-TRANSPORT_JOB(read_ready, "data_received");
+TRANSPORT_READ_JOB(read_ready, "data_received");
 
 /* The read job of a writing end: see platform_signals_lost_reader(). */
 static int
-reader_left(Transport *self, PyObject *unused)
+reader_left(Transport *self)
 {
-    if (!transport_may_read(self)) {
-        return 0;
-    }
     if (log_peer_left(self) < 0) {
         return -1;
     }
@@ -65,7 +62,7 @@ reader_left(Transport *self, PyObject *unused)
     Py_XDECREF(error);
     return status;
 }
-TRANSPORT_JOB(reader_left, "connection_lost");
+TRANSPORT_READ_JOB(reader_left, "connection_lost");
 
 static int
 pipe_write(Transport *self, const Part *parts, size_t count, const char *method)
@@ -141,8 +138,8 @@ int
 pipe_init_types(void)
 {
     read_pipe_ops = write_pipe_ops = stream_ops;
-    read_pipe_ops.read_job = &read_ready_job;
-    write_pipe_ops.read_job = &reader_left_job;
+    read_pipe_ops.read_job = &read_ready_guarded_job;
+    write_pipe_ops.read_job = &reader_left_guarded_job;
     write_pipe_ops.write = pipe_write;
     write_pipe_ops.resumes_when_empty = true; /* As in asyncio; programs exit after drain(). */
     ReadPipeType = transport_create_type(&(TransportKind){

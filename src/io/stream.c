@@ -23,7 +23,7 @@ receive_eof(Transport *transport)
 }
 
 static int
-read_ready(Transport *transport, PyObject *unused)
+read_ready(Transport *transport)
 {
     static const char *const messages[] = {
         [READ_FAILED] = "Fatal read error on socket transport",
@@ -31,14 +31,14 @@ read_ready(Transport *transport, PyObject *unused)
         [BUFFER_UPDATED_FAILED] = "Fatal error: protocol.buffer_updated() call failed.",
         [DATA_RECEIVED_FAILED] = "Fatal error: protocol.data_received() call failed.",
     };
-    ReadOutcome outcome = transport_may_read(transport) ? transfer_receive(transport) : READ_DONE;
+    ReadOutcome outcome = transfer_receive(transport);
     if (likely(outcome == READ_DONE)) {
         return 0;
     }
     return outcome == READ_EOF ? receive_eof(transport)
                                : transport_fail(transport, messages[outcome]);
 }
-TRANSPORT_JOB(read_ready, "data_received");
+TRANSPORT_READ_JOB(read_ready, "data_received");
 
 static COLD int
 fail_to_write(Transport *transport)
@@ -176,7 +176,7 @@ end_sendfile(Transport *transport)
 }
 
 const TransportOps stream_ops = {
-    .read_job = &read_ready_job,
+    .read_job = &read_ready_guarded_job,
     .write_job = &write_ready_job,
     .high_water = DEFAULT_HIGH_WATER,
     .write = stream_write,

@@ -74,6 +74,7 @@ struct Transport {
     uint8_t stage;    /* a TransportStage */
     uint8_t delivery; /* a Delivery */
     uint8_t dropped_writes;
+    bool is_inside_read;
     bool may_hold_writes; /* on a batching loop */
     bool reading_paused;  /* by the protocol */
     bool writing_paused;  /* the protocol is waiting for resume_writing() */
@@ -105,14 +106,6 @@ static inline bool
 transport_is_released(const Transport *self)
 {
     return self->stage == TRANSPORT_RELEASED;
-}
-
-/* For a read job. One that was queued before reading stopped does nothing, even if reading has
- * resumed since: asyncio would have cancelled its handle. */
-static inline bool
-transport_may_read(const Transport *self)
-{
-    return self->loop->stats.turns >= self->first_read_turn;
 }
 
 static inline bool
@@ -159,6 +152,23 @@ bool forgive_would_block(void);
         return status;                                                                             \
     }                                                                                              \
     static const Job function##_job = {run_##function, JOB_TRANSPORT, protocol_method, false}
+
+/* Define `function##_guarded_job`, which runs `function(transport)` when it may read. It may not if
+ * reading has stopped since the job was queued, even if it has resumed: asyncio would have
+ * cancelled its handle. Nor does a protocol that runs the loop from a read get more until it has
+ * returned. */
+#define TRANSPORT_READ_JOB(function, protocol_method)                                              \
+    static int function##_guarded(Transport *self, PyObject *unused)                               \
+    {                                                                                              \
+        if (self->loop->stats.turns < self->first_read_turn || self->is_inside_read) {             \
+            return 0;                                                                              \
+        }                                                                                          \
+        self->is_inside_read = true;                                                               \
+        int status = function((void *)self);                                                       \
+        self->is_inside_read = false;                                                              \
+        return status;                                                                             \
+    }                                                                                              \
+    TRANSPORT_JOB(function##_guarded, protocol_method)
 
 /* A transport with no descriptor yet. `context` may be NULL or None for a copy of the current. */
 Transport *transport_new(PyTypeObject *type, const TransportOps *ops, Loop *loop,

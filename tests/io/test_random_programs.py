@@ -459,7 +459,19 @@ def endpoints(kind):
     return st.tuples(st.just(kind), reactions, script)
 
 
-KINDS = [Tcp, HalfOpen, Buffered, Unix, Accepted, Streams, Tls, Udp, ReadPipe, WritePipe, SocketCalls]
+KINDS = [
+    Tcp,
+    HalfOpen,
+    Buffered,
+    Unix,
+    Accepted,
+    Streams,
+    Tls,
+    Udp,
+    ReadPipe,
+    WritePipe,
+    SocketCalls,
+]
 PROGRAMS = st.lists(st.one_of(*map(endpoints, KINDS)), min_size=1, max_size=4)
 
 
