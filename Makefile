@@ -21,7 +21,10 @@ test-arm test-musl: test-%: $(VENV)/created
 	UV=$(UV) scripts/test-foreign $* $(ARGS)
 
 demo: setup
-	$(BIN)/python -m aioev compare --loops asyncio,aioev examples/key_value.py
+	$(PIP) fastapi httptools
+	$(BIN)/python -m aioev compare --loops asyncio,aioev --time-limit 60 \
+		--url http://127.0.0.1:8741/products/7 --connections 400 --duration 2 \
+		uvicorn examples.catalog:app --loop {loop} --port 8741 --log-level warning
 
 bench: setup $(VENV)/benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
