@@ -25,9 +25,11 @@ enum { FIRST_ACCELERATED_INDEX = FAST_INDEX_SLEEP };
 static _Atomic FastPaths watched_paths;
 _Atomic FastPaths patched_suspects = ALL_PATHS;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` is being declared
 #define FOR_EACH_ORIGINAL(each, paths)                                                             \
     for (FastPaths left = watched_paths & (paths); left != 0; left &= left - 1)                    \
         for (Original *each = originals[__builtin_ctzll(left)]; (each)->name != NULL; (each)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline bool
 has_name(const Original *self, PyObject *name)

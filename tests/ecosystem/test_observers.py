@@ -7,7 +7,9 @@ import os
 import pstats
 import subprocess
 import sys
+import time
 
+import pytest
 import sentry_sdk
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -75,6 +77,46 @@ async def test_opentelemetry_spans_keep_their_parents():
     parents = {span.name: names[span.parent.span_id] for span in spans if span.parent}
     places = ("callback", "timer", "task", "done", "thread")
     assert parents == {f"{name} {place}": name for name in "ab" for place in places}
+
+
+async def block_in_a_task_and_a_callback():
+    async def blocking_task():
+        await asyncio.sleep(0)
+        time.sleep(0.02)
+
+    def blocking_callback():
+        time.sleep(0.02)
+
+    asyncio.get_running_loop().call_later(0, blocking_callback)
+    await asyncio.create_task(blocking_task(), name="the-task")
+
+
+async def test_aiodebug_reports_slow_callbacks():
+    from aiodebug import log_slow_callbacks
+
+    reports = []
+    log_slow_callbacks.enable(0.01, lambda name, _: reports.append(name))
+    await block_in_a_task_and_a_callback()
+    assert any("the-task" in name for name in reports)
+    assert any("blocking_callback" in name for name in reports)
+
+
+@pytest.mark.time_limit(60)
+async def test_logfire_reports_slow_callbacks(tmp_path):
+    import logfire  # slow to import
+
+    exporter = InMemorySpanExporter()
+    logfire.configure(
+        send_to_logfire=False,
+        console=False,
+        config_dir=tmp_path,
+        additional_span_processors=[SimpleSpanProcessor(exporter)],
+    )
+    with logfire.log_slow_async_callbacks(0.01):
+        await block_in_a_task_and_a_callback()
+    names = [span.attributes["name"] for span in exporter.get_finished_spans()]
+    assert any(name.startswith("task the-task") and "blocking_task" in name for name in names)
+    assert any(name.startswith("callback") and "blocking_callback" in name for name in names)
 
 
 def test_cprofile_counts_calls_in_tasks_and_callbacks(new_loop):

@@ -2,13 +2,13 @@
 
 import asyncio
 import datetime
+import socket
 import subprocess
 import sys
 import time
 
 import freezegun
 import looptime
-import nest_asyncio
 import pytest
 import time_machine
 
@@ -36,7 +36,6 @@ async def test_loop(fixture_loop):
 def test_pytest_plugin_runs_tests_and_fixtures_on_aioev(project, plugin, fixture):
     test = project / f"{plugin}_tests" / "test_sample.py"
     test.write_text(SAMPLE_TEST.format(plugin=plugin, fixture=fixture))
-    # Once installed, looptime patches the loop of every pytest-asyncio test.
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", plugin, test]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
@@ -80,19 +79,15 @@ async def test_time_machine_changes_the_date_and_lets_timers_run():
         assert time.time() == 1_000_000_000
 
 
-@pytest.mark.aioev_only
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_nest_asyncio_is_refused_by_name_and_the_loop_survives(new_loop):
-    loop = new_loop()
-    with pytest.raises(ValueError, match=r"(?s)(?=.*nest_asyncio)(?=.*aioev)"):
-        nest_asyncio.apply(loop)
-    assert loop.run_until_complete(asyncio.sleep(0.001, "woke")) == "woke"
-    loop.close()
+def test_looptime_skips_the_waits_and_still_does_io(new_loop):
+    async def main():
+        reader, writer = await asyncio.open_connection(sock=near)
+        loop.call_later(3600, far.send, b"x")
+        assert await reader.read(1) == b"x"
+        writer.close()
+        return loop.time()
 
-
-@pytest.mark.aioev_only
-def test_looptime_is_refused_with_the_cause(new_loop):
-    loop = new_loop()
-    with pytest.raises(Exception, match=r"(?s)(?=.*aioev)(?=.*looptime)"):
-        looptime.patch_event_loop(loop)
+    near, far = socket.socketpair()
+    loop = looptime.patch_event_loop(new_loop(), start=0, _enabled=True)
+    assert loop.run_until_complete(main()) == 3600
     loop.close()
