@@ -5,9 +5,10 @@ import functools
 import sys
 import warnings
 from asyncio import Future, Task
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ._extension import why_not_native
+from ._stats import Stats
 
 if TYPE_CHECKING:
     from ._health import Health
@@ -34,10 +35,9 @@ class Loop(DefaultLoop):
         warn_once()
         return super().__new__(cls)
 
-    def stats(self) -> NoReturn:
-        raise NotImplementedError(
-            f"stock asyncio keeps no statistics; check aioev.is_native first ({why_not_native})"
-        )
+    def stats(self) -> Stats:
+        """All zeros: stock asyncio counts nothing, and a program's exporter must still run."""
+        return Stats._make(0 for _ in Stats._fields)
 
     def health(self) -> "Health":
         """All zeros, as on any loop that has not been monitored."""

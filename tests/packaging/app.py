@@ -20,6 +20,7 @@ async def main():
         writer.close()
 
 
+aioev.monitor(stall_seconds=60)
 replaced = aioev.accelerate()
 aioev.run(main())
 print(json.dumps({"native": aioev.is_native, "accelerated": replaced}))

@@ -68,6 +68,20 @@ def test_each_way_in_gives_a_stock_loop_and_only_the_first_warns(without_extensi
     assert python(without_extension, source, "-W", "always").count(WARNING) == 1
 
 
+def test_monitoring_is_harmless(without_extension):
+    source = """
+        import asyncio, aioev
+
+        async def main():
+            loop = asyncio.get_running_loop()
+            print(set(loop.stats()), loop.health().stalls)
+
+        aioev.monitor()
+        aioev.run(main())
+    """
+    assert python(without_extension, source, "-W", "ignore") == "{0} 0\n"
+
+
 def test_needs_nothing_that_windows_lacks(without_extension):
     source = """
         import asyncio, os, signal, sys
