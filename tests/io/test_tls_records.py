@@ -1,9 +1,11 @@
 """A TLS stream that arrives in pieces, is cut short or is tampered with."""
 
+import asyncio
 import socket
 import ssl
 from unittest import mock
 
+import nest_asyncio2
 import pytest
 from support.protocols import Recorder, assert_same, connect, noise
 from support.tls_peer import serve_hand_driven_client
@@ -91,3 +93,28 @@ async def test_sender_of_a_bad_record_is_told(tls):
     client.sock.send(record[:-1] + bytes([record[-1] ^ 1]))
     with pytest.raises(ssl.SSLError, match="ALERT_BAD_RECORD_MAC"):
         await client.complete(client.tls.read)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # nest_asyncio uses policies.
+def test_protocol_that_runs_the_loop_again_gets_every_byte_in_order(new_loop, tls, recorder):
+    """Meanwhile its own connection and another receive more, into the loop's shared buffers."""
+
+    def run_nested(_):
+        del ours.hooks["data"]
+        peer.transport.write(sent[50_000:])
+        stranger.transport.write(bytes(100_000))
+        loop.run_until_complete(until(lambda: len(other.data) == 100_000))
+
+    def run(coroutine):
+        return loop.run_until_complete(coroutine)
+
+    async def pair():
+        return await connect(recorder(), Recorder(), "tls", tls)
+
+    asyncio.set_event_loop(loop := new_loop())
+    nest_asyncio2.apply(loop)
+    (ours, peer), (other, stranger), sent = run(pair()), run(pair()), noise(150_000)
+    ours.hooks["data"] = run_nested
+    peer.transport.write(sent[:50_000])
+    run(until(lambda: len(ours.data) >= len(sent)))
+    assert_same(ours.data, sent)
