@@ -1,9 +1,21 @@
 """Why aioev can be behind on a row. The manual's page shows a cause when a run finds it behind."""
 
+NOISE = "The difference is within the noise"
 UNKNOWN = "No cause is known"
-KERNEL = "Nearly all of the cost is the kernel's, on every fast loop, and it varies between runs"
-CYCLES = "Its requests leave cycles, so collections are not futile and are not held back"
-CAUSES = {
-    **dict.fromkeys(["echo", "echo_96k", "udp"], KERNEL),
-    **dict.fromkeys(["cycles", "crawler", "sse", "sse_half"], CYCLES),
+ROWS_BY_CAUSE = {
+    "Requests leave cycles, so older collections are held back little or not at all. zuvloop also "
+    "joins the parts of a reply into one system call": "cycles crawler sse sse_half django",
+    "As on stock asyncio, whose order of events aioev keeps, this service sets off about five "
+    "times as many young collections as on libuv's loops": "orm",
+    "With few requests in flight there are no collections to skip, and zuvloop joins the parts of "
+    "a reply into one system call": "orm_half",
+    "The system calls are the same on every fast loop, and their cost varies by as much": (
+        "echo echo_96k three_parts"
+    ),
+    "aioev reads one datagram a turn, as asyncio does, so that bursts overrun no queue": "udp",
+    "uvloop reads a connection until it is empty, which suits the kernel's buffers. aioev reads "
+    "each once a turn, as asyncio does": "echo_1m",
+    "The batching loop sends what has waited a millisecond, so a long turn takes more system calls "
+    "than on zuvloop": "ws_broadcast",
 }
+CAUSES = {row: cause for cause, rows in ROWS_BY_CAUSE.items() for row in rows.split()}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aioev.cli.tables import format_number
 from benchmarks import report
-from benchmarks.causes import CAUSES, UNKNOWN
+from benchmarks.causes import CAUSES, NOISE, UNKNOWN
 from benchmarks.contenders import ACCELERATED, AIOEV, BATCHING, MONITORED, STOCK, TUNED
 from benchmarks.groups import GROUPS, PAGE_INTERFACES, PAGE_SCALE, Group
 from benchmarks.results import PROMPT_RIVAL, RIVAL, Measure, Results, resolve
@@ -104,7 +104,8 @@ def losses(results: Results) -> str:
             for column in ratios:
                 advantage = results.advantage(row, column.contender, column.baseline)
                 if advantage and advantage.value < BEHIND:
-                    found.setdefault(CAUSES.get(row.name, UNKNOWN), {})[row.title] = None
+                    cause = CAUSES.get(row.name, NOISE if advantage.within_noise else UNKNOWN)
+                    found.setdefault(cause, {})[row.title] = None
     lines = [("; ".join(titles), cause) for cause, titles in found.items()]
     return markdown(("Work", "Cause"), lines, "---") if lines else "No row of this run is."
 

@@ -15,6 +15,7 @@ from benchmarks.job import Sample
 from benchmarks.rows import Row
 
 FORMAT = 1
+RISK = 0.05  # Of calling a tie a difference. With so few rounds, less would make everything a tie.
 # Two baselines that are chosen row by row.
 RIVAL = "best rival"
 PROMPT_RIVAL = "best rival that writes at once"
@@ -54,10 +55,12 @@ class Advantage:
     def value(self) -> float:
         return self.theirs.value / self.ours.value
 
+    @property
+    def within_noise(self) -> bool:
+        return ratio(self.theirs.rounds, self.ours.rounds, RISK).within_noise
+
     def __str__(self) -> str:
-        shared = min(len(self.ours.rounds), len(self.theirs.rounds))
-        noisy = ratio(self.theirs.rounds[:shared], self.ours.rounds[:shared]).within_noise
-        return f"{'~' * noisy}{self.value:.2f}x"
+        return f"{'~' * self.within_noise}{self.value:.2f}x"
 
 
 @dataclass

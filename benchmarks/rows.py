@@ -56,7 +56,7 @@ def app_row(name: str, title: str, workload: str, steps: int, **options: object)
 
 def service_row(name: str, title: str, workload: str, connections: int) -> Row:
     title = f"{title}, {connections:,} connections"
-    # Samples are long. rloop cannot run them all, and leads on none.
+    # Samples are long, and rloop cannot run them all.
     row = Row(name, title, f"services.{workload}", connections, 1, also=(TUNED,), timeout=40)
     return dataclasses.replace(row, without=("rloop",), seconds=2)
 

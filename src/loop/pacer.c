@@ -32,8 +32,9 @@ static struct {
     PyObject *check_point;
     int runs;
 
-    /* What collections have found. The "freed" flags are about older ones, and any amount. */
-    bool middle_was_futile, freed_since_full, freed_since_level;
+    /* What collections have found. */
+    bool middle_was_futile;
+    bool freed_since_level; /* by an older collection, however little */
     long long young_since_full;
     PlatformUsage level; /* what the program needs when it has no garbage */
 
@@ -130,7 +131,6 @@ note_middle_collection(long freed, double now)
 {
     pacer.middle_was_futile = freed < NEXT_TO_NOTHING;
     if (freed > 0) {
-        pacer.freed_since_full = true;
         pacer.holds_end = Py_MIN(pacer.holds_end, now + LONGEST_HOLD);
     }
     /* Only a full collection shows that no garbage is left, but the first may be far off. */
@@ -144,13 +144,12 @@ static void
 note_full_collection(long freed, double now)
 {
     if (freed < Py_MAX(NEXT_TO_NOTHING, pacer.young_since_full * YOUNG_THRESHOLD / 10)) {
-        pacer.holds_end = (freed > 0 || pacer.freed_since_full) ? now + LONGEST_HOLD : INFINITY;
+        pacer.holds_end = freed > 0 ? now + LONGEST_HOLD : INFINITY;
         take_level(now);
     } else {
         pacer.holds_end = 0;
     }
     pacer.young_since_full = 0;
-    pacer.freed_since_full = false;
 }
 
 static void

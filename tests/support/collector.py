@@ -27,10 +27,9 @@ def cycle(load=None):
 def start_afresh():
     """Hide pytest's own objects and garbage, which also makes full collections quick.
 
-    Inside a run, the two collections make the pacer forget what earlier runs found.
+    Inside a run, this also makes the pacer forget what earlier runs found.
     """
     gc.freeze()
-    gc.collect()
     gc.collect()
 
 
