@@ -28,6 +28,9 @@ ipv4_to_object(const struct sockaddr_in *address)
     PyObject *pair = port == NULL ? NULL : PyTuple_Pack(2, host, port);
     Py_XDECREF(host);
     Py_XDECREF(port);
+    if (pair != NULL) {
+        PyObject_GC_UnTrack(pair); /* It can be in no cycle, as the collector would find out. */
+    }
     return pair;
 }
 
