@@ -22,7 +22,6 @@ PlainSocket = next(
     kind for kind in _socket.socket.__subclasses__() if kind.__module__ == socket.__name__
 )
 
-_HOMES = ("_asyncio", "asyncio.", "socket")  # of the classes that are bypassed
 _Loop = asyncio.SelectorEventLoop
 _ssl = vars(sslproto)["ssl"]
 
@@ -160,7 +159,9 @@ def _is_original(value: object, owner: object, name: str) -> bool:
     if type(value) is ModuleType:
         return value is sys.modules.get(name)
     if isinstance(value, type):
-        return value.__name__ == name and value.__module__.startswith(_HOMES)
+        # nest_asyncio puts asyncio's own Python versions of Future and Task in their place.
+        home = "_asyncio" if name in ("Future", "Task") else getattr(owner, "__name__", None)
+        return (value.__module__, value.__name__) == (home, name)
     # A proxy lies about all but its type.
     is_in_c = type(value) in (BuiltinFunctionType, MethodDescriptorType)
     return is_in_c and getattr(value, "__name__", None) == name

@@ -13,7 +13,7 @@ import pytest
 from support.bypassing import SCENARIOS, Socket, Stage, noting
 
 from aioev import _core
-from aioev._originals import BYPASSED
+from aioev._originals import BYPASSED, NOT_ORIGINAL, originals
 
 NAMES = [
     (path, owner, name)
@@ -133,9 +133,14 @@ def test_replacements_from_before_the_import_are_called(tmp_path):
     assert (result.stdout, result.stderr) == ("set()\n", "")
 
 
-@pytest.mark.parametrize("path", BYPASSED)
-def test_nothing_counts_as_replaced_in_a_plain_python(path):
-    assert not _core.patched(path)
+def test_the_python_versions_of_future_and_task_count_as_replacements():
+    asyncio.tasks.Task, asyncio.futures.Future = asyncio.tasks._PyTask, asyncio.futures._PyFuture
+    for path in ("CREATE_TASK", "CREATE_FUTURE"):
+        assert [row.original is NOT_ORIGINAL for row in originals(path)] == [False, True]
+
+
+def test_nothing_counts_as_replaced_in_a_plain_python():
+    assert list(filter(_core.patched, BYPASSED)) == []
 
 
 def test_a_path_comes_back_when_its_name_does():
