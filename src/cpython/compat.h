@@ -99,6 +99,8 @@ typedef char Lock;
 #define shared_store(field, value) ((field) = (value))
 #endif
 
+#define shared_add(field, amount) shared_store(field, (field) + (amount))
+
 /* Whether another thread might be waiting for the GIL. */
 static inline bool
 has_gil_rivals(void)

@@ -116,7 +116,8 @@ read_ready(Datagram *self)
     if (status < 0) {
         status = handle_error(transport, "Fatal read error on datagram transport");
     } else if (status > 0) {
-        transport->loop->stats.bytes_read += PyBytes_Check(data) ? PyBytes_GET_SIZE(data) : 0;
+        shared_add(transport->loop->stats.bytes_read,
+                   PyBytes_Check(data) ? PyBytes_GET_SIZE(data) : 0);
         PyObject *protocol = Py_NewRef(transport->protocol);
         status = discard_result(call_method(STR(datagram_received), protocol, data, address));
         Py_DECREF(protocol);
@@ -181,7 +182,7 @@ send_one(Datagram *self, PyObject *data, const Part *part, PyObject *address)
     bool is_unnamed = PyUnicode_Check(peer) && PyUnicode_GET_LENGTH(peer) == 0;
     bool is_for_peer = is_unnamed ? address == Py_None : peer != Py_None;
     int status = send_to(self, data, part, is_for_peer ? NULL : address);
-    self->base.loop->stats.bytes_written += status > 0 ? part->size : 0;
+    shared_add(self->base.loop->stats.bytes_written, status > 0 ? part->size : 0);
     return status;
 }
 

@@ -41,7 +41,7 @@ attempt(Loop *loop, int socket, int file, off_t position, size_t wanted)
     if (sent < 0) {
         return PyErr_SetFromErrno(PyExc_OSError);
     }
-    loop->stats.bytes_written += (uint64_t)sent;
+    shared_add(loop->stats.bytes_written, (uint64_t)sent);
     return Py_BuildValue("nO", sent, is_finished ? Py_True : Py_False);
 }
 

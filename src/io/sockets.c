@@ -67,7 +67,7 @@ Loop_attempt_recv(Loop *self, PyObject *const *args, Py_ssize_t nargs)
     }
     ssize_t received = recv(socket_descriptor(args[0]), buffer, (size_t)size, MSG_DONTWAIT);
     PyObject *data = received < 0 ? none_if_waiting() : PyBytes_FromStringAndSize(buffer, received);
-    self->stats.bytes_read += (uint64_t)Py_MAX(received, 0);
+    shared_add(self->stats.bytes_read, (uint64_t)Py_MAX(received, 0));
     scratch_give_back(self, buffer);
     return data;
 }
@@ -89,7 +89,7 @@ Loop_attempt_recv_into(Loop *self, PyObject *const *args, Py_ssize_t nargs)
         view.len == 0 ? 0
                       : recv(socket_descriptor(args[0]), view.buf, (size_t)view.len, MSG_DONTWAIT);
     PyObject *result = received < 0 ? none_if_waiting() : PyLong_FromSsize_t(received);
-    self->stats.bytes_read += (uint64_t)Py_MAX(received, 0);
+    shared_add(self->stats.bytes_read, (uint64_t)Py_MAX(received, 0));
     PyBuffer_Release(&view);
     return result;
 }
@@ -122,7 +122,7 @@ Loop_attempt_send(Loop *self, PyObject *const *args, Py_ssize_t nargs)
     }
     Py_ssize_t sent = send_some(self, args, &part);
     PyBuffer_Release(&view);
-    self->stats.bytes_written += (uint64_t)Py_MAX(sent, 0);
+    shared_add(self->stats.bytes_written, (uint64_t)Py_MAX(sent, 0));
     if (sent < 0 || (size_t)sent >= part.size) {
         return none_or_error((int)Py_MIN(sent, 0));
     }

@@ -125,7 +125,7 @@ transfer_send(Transport *self, const Part *parts, size_t count, size_t size, Sen
         size_t most = origin == FROM_QUEUE ? Py_MIN(size, LARGEST_COPY) : size;
         sent = send_through_python(self, parts, most, as_message);
     }
-    self->loop->stats.bytes_written += (uint64_t)Py_MAX(sent, 0);
+    shared_add(self->loop->stats.bytes_written, (uint64_t)Py_MAX(sent, 0));
     return sent;
 }
 
@@ -134,7 +134,7 @@ transfer_send(Transport *self, const Part *parts, size_t count, size_t size, Sen
 static inline void
 count_read(Transport *self, Py_ssize_t size)
 {
-    self->loop->stats.bytes_read += (uint64_t)size;
+    shared_add(self->loop->stats.bytes_read, (uint64_t)size);
     self->last_read_size = (uint32_t)Py_MIN(size, SCRATCH_SIZE);
 }
 

@@ -1,8 +1,6 @@
 /* The poller's table of who waits for which descriptor, and keeping the kernel in step with it. */
 #include "loop/descriptors.h"
 
-#include "cpython/snapshot.h"
-
 static const uint32_t side_events[] = {[SIDE_READ] = PLATFORM_READ, [SIDE_WRITE] = PLATFORM_WRITE};
 
 static inline Descriptor *
@@ -239,10 +237,6 @@ static int
 queue_watch(Loop *loop, Descriptor *descriptor, Side side)
 {
     const Entry *watch = &descriptor->watches[side];
-    /* A protocol that runs the loop from its callback gets no more data until it has returned. */
-    if (unlikely(loop->may_be_nested) && side == SIDE_READ && context_is_entered(watch->context)) {
-        return 0;
-    }
     Entry *entry = loop_append(loop);
     if (entry == NULL) {
         return ENOMEM; /* The next poll finds it again. */

@@ -76,7 +76,7 @@ begin_run(Loop *loop)
     if (pacer_enter() < 0) {
         return -1;
     }
-    loop->stats.running_since = platform_monotonic();
+    loop_start_stopwatch(loop, &loop->stats.running);
     return discard_result(call_method(STR(_note_run_start), (PyObject *)loop));
 }
 
@@ -84,13 +84,12 @@ begin_run(Loop *loop)
 static int
 end_run(Loop *loop)
 {
-    if (loop->stats.running_since == 0) {
+    if (loop->stats.running.since == 0) {
         return PyErr_Occurred() ? -1 : 0;
     }
     PyObject *exception = PyErr_GetRaisedException();
     discard_result(call_method(STR(_note_run_end), (PyObject *)loop));
-    loop->stats.running_time += platform_monotonic() - loop->stats.running_since;
-    loop->stats.running_since = 0;
+    loop_stop_stopwatch(loop, &loop->stats.running);
     error_restore(exception);
     exception = PyErr_GetRaisedException();
     pacer_leave();
@@ -110,7 +109,7 @@ set_thread_id(PyObject *self, PyObject *value, void *offset)
         discard_result(call_method(STR(_note_replaced_turn), self)) < 0) {
         return -1;
     }
-    if (loop->stats.running_since == 0 && begin_run(loop) < 0) {
+    if (loop->stats.running.since == 0 && begin_run(loop) < 0) {
         return end_run(loop);
     }
     return set_optional(self, value, offset);

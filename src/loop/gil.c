@@ -43,7 +43,7 @@ hand_over(Loop *loop)
 {
     PyThreadState *thread = gil_release(loop);
     double released = platform_monotonic();
-    if (released - loop->offers.latest > WAKING_TIME && getenv("NAP")) {
+    if (released - loop->offers.latest > WAKING_TIME) {
         /* A woken thread needs a moment to start. Otherwise we would have the GIL back first. */
         nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
     }

@@ -116,18 +116,16 @@ static PyObject *
 Loop_counters(PyObject *self, PyObject *unused)
 {
     Loop *loop = (Loop *)self;
+    Stats *stats = &loop->stats;
     lock_acquire(&loop->lock);
-    Stats stats = loop->stats;
+    double idle = stopwatch_read(&stats->idle), running = stopwatch_read(&stats->running);
     size_t ready = loop->ready.length, timers = loop->timers.length - loop->timers.gaps,
            watched = loop->watch_count;
     lock_release(&loop->lock);
-    double now = platform_monotonic();
-    double running = stats.running_time + (stats.running_since ? now - stats.running_since : 0);
-    double idle = stats.idle_time + (stats.idle_since ? now - stats.idle_since : 0);
-    uint64_t callbacks = stats.entries_run - Py_MIN(stats.entries_run, stats.task_steps);
-    return Py_BuildValue("KKKddnnnKK", stats.turns, callbacks, stats.task_steps,
-                         Py_MAX(0, running - idle), idle, ready, timers, watched, stats.bytes_read,
-                         stats.bytes_written);
+    uint64_t steps = shared_load(stats->task_steps), entries = shared_load(stats->entries_run);
+    return Py_BuildValue("KKKddnnnKK", shared_load(stats->turns), entries - Py_MIN(entries, steps),
+                         steps, Py_MAX(0, running - idle), idle, ready, timers, watched,
+                         shared_load(stats->bytes_read), shared_load(stats->bytes_written));
 }
 
 PyMethodDef loop_methods[] = {

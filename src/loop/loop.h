@@ -4,22 +4,11 @@
 #include "cpython/patched.h"
 #include "loop/observer.h"
 #include "loop/poller.h"
+#include "loop/stats.h"
 #include "loop/timers.h"
 #include "support/platform.h"
 
 enum { MOST_SPARE_SCRATCH = 3 };
-
-typedef struct {
-    uint64_t turns;
-    uint64_t entries_run;
-    uint64_t task_steps;
-    uint64_t bytes_read;
-    uint64_t bytes_written;
-    double running_time; /* of finished runs */
-    double idle_time;    /* of finished waits */
-    double running_since;
-    double idle_since;
-} Stats;
 
 /* See gil.c. */
 typedef struct {
@@ -133,6 +122,22 @@ loop_pop(Loop *loop, ReadyQueue *queue, Entry *entry)
     bool found = ready_pop(queue, entry);
     lock_release(&loop->lock);
     return found;
+}
+
+static inline void
+loop_start_stopwatch(Loop *loop, Stopwatch *watch)
+{
+    lock_acquire(&loop->lock);
+    stopwatch_start(watch);
+    lock_release(&loop->lock);
+}
+
+static inline void
+loop_stop_stopwatch(Loop *loop, Stopwatch *watch)
+{
+    lock_acquire(&loop->lock);
+    stopwatch_stop(watch);
+    lock_release(&loop->lock);
 }
 
 /* `loop.time()`, overridden or not. */

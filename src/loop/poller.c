@@ -218,7 +218,7 @@ wait_for_events(Poller *poller, double timeout)
     Loop *loop = poller->loop;
     ready_trim(&loop->ready);
     poller->is_polling = poller->needs_waking = true;
-    loop->stats.idle_since = platform_monotonic();
+    stopwatch_start(&loop->stats.idle);
     lock_release(&loop->lock);
 
     PyThreadState *thread = gil_release(loop);
@@ -226,8 +226,7 @@ wait_for_events(Poller *poller, double timeout)
     gil_take_back(loop, thread);
 
     lock_acquire(&loop->lock);
-    loop->stats.idle_time += platform_monotonic() - loop->stats.idle_since;
-    loop->stats.idle_since = 0;
+    stopwatch_stop(&loop->stats.idle);
     poller->is_polling = false;
     poller->has_traffic = count > 0;
     return count;

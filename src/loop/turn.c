@@ -39,11 +39,14 @@ wait_in_python(Loop *loop, double timeout)
     }
     size_t now_queued = shared_load(loop->ready.length);
     timeout = now_queued > 0 ? 0 : Py_MAX(0, Py_MIN(timeout, POLLER_FOREVER));
-    double start = loop->pause.began = platform_monotonic();
+    loop_start_stopwatch(loop, &loop->stats.idle);
+    loop->pause.began = platform_monotonic();
     int status = discard_result(PyObject_CallMethod((PyObject *)loop, "_wait", "id", fd, timeout));
-    loop->pause.resumed = loop->pause.woke = platform_monotonic();
+    double end = platform_monotonic();
+    loop->pause.woke = end;
+    loop->pause.resumed = end;
     loop->pause.is_timed = true;
-    loop->stats.idle_time += loop->pause.resumed - start;
+    loop_stop_stopwatch(loop, &loop->stats.idle);
     /* A second poll would queue the same descriptors again. */
     return (status < 0 || now_queued > queued) ? status : poller_poll(loop, 0);
 }
@@ -175,7 +178,7 @@ run_ready(Loop *loop)
             return -1;
         }
         if (likely(status > 0)) {
-            loop->stats.entries_run++;
+            shared_add(loop->stats.entries_run, 1);
             status = unlikely(loop->observer != NULL) ? loop->observer->ops->run_entry(loop, &entry)
                                                       : turn_run_entry(loop, &entry);
         }
@@ -202,7 +205,7 @@ run_callbacks(Loop *loop)
 static int
 run_turn(Loop *loop)
 {
-    loop->stats.turns++;
+    shared_add(loop->stats.turns, 1);
     if (poll_descriptors(loop) < 0) {
         return -1;
     }
@@ -271,7 +274,7 @@ Loop_poll(PyObject *self, PyObject *seconds)
     if (PyErr_Occurred() || deferred_run_any(loop) < 0) {
         return NULL;
     }
-    loop->stats.turns++;
+    shared_add(loop->stats.turns, 1);
     return none_or_error(poll_for(loop, timeout));
 }
 

@@ -302,7 +302,7 @@ step(Loop *loop, Task *task, PyObject *exception)
     if (unlikely(task->state != FUTURE_PENDING || task->loop != (PyObject *)loop)) {
         return step_in_cpython(task, exception); /* which knows what to say */
     }
-    loop->stats.task_steps++;
+    shared_add(loop->stats.task_steps, 1);
     if (registry_enter((PyObject *)loop, task) < 0) {
         return throw_if_out_of_memory(task);
     }

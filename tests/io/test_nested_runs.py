@@ -17,6 +17,16 @@ def run_nested(coroutine):
     return asyncio.get_running_loop().run_until_complete(coroutine)
 
 
+async def test_connection_made_waits_for_an_answer():
+    def greet(protocol):
+        protocol.transport.write(b"hello")
+        run_nested(until(lambda: protocol.data))
+        protocol.transport.close()
+
+    ours, _ = await connect(Recorder(made=greet), Echo())
+    assert (await ours.ending(), ours.data) == (None, b"hello")
+
+
 async def test_read_callback_waits_until_its_reply_is_sent_and_the_connection_lost(recorder):
     def reply(protocol):
         protocol.transport.write(sent)
