@@ -252,11 +252,13 @@ meter_look(Meter *meter, double start, double now, Gil gil, const PyThreadState 
     Seen *seen = &meter->seen;
     if (seen->start != start) {
         for (int i = 0; i < CAUSES; i++) {
-            seen->on[i] = seen->unsampled[i] = 0;
+            seen->on[i] = 0;
+            seen->unsampled[i] = 0;
         }
         seen->cause = CAUSE_CPU;
         seen->holder = NULL;
-        seen->looked_at = seen->start = start;
+        seen->start = start;
+        seen->looked_at = start;
     }
     if (meter->is_collecting) {
         seen->cause = CAUSE_COLLECTOR;

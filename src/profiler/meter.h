@@ -24,7 +24,7 @@ typedef enum {
 #define SLOW 1e-3
 
 /* How much busy time may pass between two readings of the CPU clock, which is a system call. */
-#define MARK_INTERVAL (SLOW / 4)
+#define MARK_INTERVAL SLOW
 
 typedef struct {
     double length;
@@ -47,20 +47,19 @@ typedef struct {
 } Seen;
 
 typedef struct {
-    pid_t thread_id;
-    clockid_t cpu_clock;
-    PyThreadState *thread;
-
     _Atomic double since; /* the start of this stretch */
-    Spent collected;      /* by this thread, in this stretch */
-    _Atomic bool is_collecting;
-
     struct {
         double cpu;
         long sleeps;
         unsigned long switches;
         double busy_since; /* in quick stretches */
     } mark;
+    Spent collected; /* by this thread, in this stretch */
+    _Atomic bool is_collecting;
+
+    pid_t thread_id;
+    clockid_t cpu_clock;
+    PyThreadState *thread;
     Seen seen;
 } Meter;
 

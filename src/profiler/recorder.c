@@ -283,7 +283,7 @@ leave(Recorder *self, int depth)
     }
     double now = platform_monotonic();
     Step *step = cut(self, now, true);
-    self->watch.looks_at_last_step = atomic_load_explicit(&self->watch.looks, memory_order_relaxed);
+    self->looks_at_last_step = atomic_load_explicit(&self->looks, memory_order_relaxed);
     /* A framework's task may have reached the user's handler only in this step. */
     if (step->weight > 0 && step->task != NULL &&
         self->sites->all[step->work.site].origin < ORIGIN_USER) {
@@ -356,8 +356,8 @@ prepare_for_entry(Recorder *self, Loop *loop, const Entry *entry, bool is_named)
 {
     /* The time since the last step is nearly always too short to be worth a reading of the clock.
      * If it was long, the watcher has looked meanwhile. */
-    uint32_t looks = atomic_load_explicit(&self->watch.looks, memory_order_relaxed);
-    if (unlikely(is_named || self->depth > 0 || looks != self->watch.looks_at_last_step)) {
+    uint32_t looks = atomic_load_explicit(&self->looks, memory_order_relaxed);
+    if (unlikely(is_named || self->depth > 0 || looks != self->looks_at_last_step)) {
         settle(self, cut(self, platform_monotonic(), true));
         Py_CLEAR(self->running[0].task);
     }
@@ -482,7 +482,7 @@ note_pause(Loop *loop)
         waking->start = woke;
         settle(self, waking);
     }
-    self->watch.looks_at_last_step = atomic_load_explicit(&self->watch.looks, memory_order_relaxed);
+    self->looks_at_last_step = atomic_load_explicit(&self->looks, memory_order_relaxed);
     Py_DECREF(self);
     return 0;
 }
@@ -501,7 +501,7 @@ recorder_begin(Recorder *self, PyObject *task)
     if (self->depth == 0 &&
         task != NULL) { /* The rest of its step passes for the loop's own work. */
         Py_XSETREF(self->running[0].task, Py_NewRef(task));
-        self->watch.looks_at_last_step = self->watch.looks - 1;
+        self->looks_at_last_step = self->looks - 1;
     }
 }
 

@@ -15,10 +15,10 @@ typedef struct {
     Work work;          /* may be named only once it proves slow */
     uint32_t weight;    /* how many quick steps it stands for in the totals; 0 if it is unnamed */
     double start, waited;
-    Spent spent; /* up to the current stretch, and without the steps inside it */
+    PyObject *samples; /* see samples.h; may be NULL */
+    Spent spent;       /* up to the current stretch, and without the steps inside it */
 
-    PyObject *samples;     /* see samples.h; may be NULL */
-    uint32_t sampled_site; /* the best name in them */
+    uint32_t sampled_site; /* the best name in the samples */
     double importing;      /* how much of them was inside an import */
 } Step;
 
@@ -30,46 +30,44 @@ typedef struct {
 
 #define EVENT_FORMAT "ddfI" /* for the struct module */
 
-/* It serves one thread. Others use it with the world stopped, except the watcher. */
+/* It serves one thread. Others use it with the world stopped, except the watcher. What every step
+ * touches comes first, to share cache lines. */
 typedef struct Recorder {
     Observer base;
     bool names_every_step; /* the profiler does; the monitor names a sample, and the slow ones */
-    _Atomic double stall_seconds; /* the monitor's threshold, or infinity */
-    bool is_inherited;            /* by a forked child, which must have its own */
-
-    /* While it is attached. */
-    Loop *loop;
-    Tally *tallies[MAX_TALLIES]; /* ended by NULL, unless full; the first decides on start-up */
-    double attached_at, accounted_at;
-
-    Meter meter;
+    bool is_inherited;     /* by a forked child, which must have its own */
     int depth;
+    Loop *loop; /* NULL unless it is attached */
+    uint64_t turn;
+    _Atomic uint32_t looks; /* the watcher's */
+    uint32_t looks_at_last_step;
+    Suspensions suspensions;
+    struct {
+        uint32_t countdown, weight, period, random;
+        double last_at;
+    } naming;
+    Meter meter;
     Step running[MAX_NESTING]; /* the first is the loop's own work between steps */
     Step waking;               /* the wait for the GIL at the end of a pause */
 
-    uint64_t turn;
+    _Atomic double stall_seconds; /* the monitor's threshold, or infinity */
+    Tally *tallies[MAX_TALLIES];  /* ended by NULL, unless full; the first decides on start-up */
+    double attached_at, accounted_at;
+
     double turn_start;    /* 0 between turns */
     double turn_earliest; /* how far back a late timer may move that */
     double previous_turn_start;
     bool turn_is_startup;
 
     struct {
-        uint32_t countdown, weight, period, random;
-        double last_at;
-    } naming;
-
-    struct {
         struct Recorder *next;
         int waker;
-        _Atomic uint32_t looks;
-        uint32_t looks_at_last_step;
         double probed_pause, sampled_at, interrupted_stretch;
     } watch;
 
     PyObject *stalls;  /* a list of those that Python has not taken yet */
     PyObject *holders; /* see samples.h */
     PyObject *threads; /* threading's Thread objects, by identifier */
-    Suspensions suspensions;
 
     Event *events; /* a ring of the latest */
     size_t event_capacity;

@@ -1,6 +1,6 @@
 #include "profiler/suspensions.h"
 
-enum { LEAST_CAPACITY = 256 };
+enum { LEAST_CAPACITY = 8 };
 
 static size_t
 home_of(const Suspensions *table, const PyObject *task)

@@ -6,7 +6,8 @@
 
 #include <pthread.h>
 
-/* Between looks: at loops that have been quick, and for a while after one was not. */
+/* Between looks. The profiler is always alert; the monitor, for a while after a wait for the GIL,
+ * as most of those last 5 ms. */
 #define CALM_INTERVAL 0.01
 #define ALERT_INTERVAL 0.002
 #define ALERT_TIME 0.5
@@ -162,7 +163,7 @@ interrupt_main_thread(Recorder *recorder, double start)
 static double
 look(Recorder *recorder, double now)
 {
-    recorder->watch.looks++;
+    recorder->looks++;
     const Pause *pause = &recorder->loop->pause;
     double start = recorder->meter.since, began = pause->began, woke = pause->woke;
     if (began > start && woke < began) {
@@ -174,8 +175,8 @@ look(Recorder *recorder, double now)
     if (length < SLOW / 2) {
         return 0;
     }
-    watch.alert_until = length >= SLOW ? now + ALERT_TIME : watch.alert_until;
     Cause cause = meter_look(&recorder->meter, start, now, watch.gil, watch.sampler);
+    watch.alert_until = cause == CAUSE_GIL ? now + ALERT_TIME : watch.alert_until;
     if (PYTHON_3_13 && cause == CAUSE_CPU) {
         interrupt_main_thread(recorder, start);
     }

@@ -133,14 +133,12 @@ def test_another_user_is_told_nothing(shell):
     program = start(shell, POOL, 1)
     source = f"""
     import os, socket
-    from aioev.cli import main
-    from aioev.cli.top import command
-    import concurrent.futures.thread, shutil
+    from aioev.cli.top.client import take_snapshots
     os.setuid(65534)
     client = socket.socket(socket.AF_UNIX)
     client.connect({address_of(program.pid)!r})
     print(client.recv(100))
-    main(["top", "{program.pid}"])
+    take_snapshots({program.pid})
     """
     result = shell.python(shell.write("other.py", source))
     assert result.stdout == "b''\n" and "another user's" in result.stderr
