@@ -17,5 +17,10 @@ ROWS_BY_CAUSE = {
     "each once a turn, as asyncio does": "echo_1m",
     "The batching loop sends what has waited a millisecond, so a long turn takes more system calls "
     "than on zuvloop": "ws_broadcast",
+    "aioev starts a child with `subprocess.Popen`, as asyncio does, which releases the GIL for "
+    "most of its system calls. uvloop spawns in C": "subprocess subprocess_busy",
+    "`ssl` releases the GIL at each step of a handshake, and the busy thread then keeps it for "
+    "5 ms": "handshake_busy",
+    "aioev keeps asyncio's checks of the file, and gives other tasks a turn after each": "sendfile",
 }
 CAUSES = {row: cause for cause, rows in ROWS_BY_CAUSE.items() for row in rows.split()}
