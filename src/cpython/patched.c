@@ -10,7 +10,6 @@ typedef struct {
     PyObject *original;  /* a marker that matches nothing, if it was replaced before we came */
     PyObject *stand_in;  /* what accelerate() puts in its place, which counts as the original */
     PyObject *code;      /* of a Python function, which some tracers swap; otherwise NULL */
-    _Atomic uint64_t in_place_as_of; /* a version of the class or namespace, or 0 */
 } Original;
 
 /* A list for each path that is watched. None is ever freed. */
@@ -23,7 +22,6 @@ static_assert(FAST_PATH_COUNT < 64, "each path needs a bit of FastPaths");
 enum { FIRST_ACCELERATED_INDEX = FAST_INDEX_SLEEP };
 
 static _Atomic FastPaths watched_paths;
-_Atomic FastPaths patched_suspects = ALL_PATHS;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `each` is being declared
 #define FOR_EACH_ORIGINAL(each, paths)                                                             \
@@ -44,53 +42,35 @@ counts_as_original(const Original *self, PyObject *value)
     return value == self->original || value == self->stand_in;
 }
 
-/* A number that changes whenever the owner of the name does, or 0 if there is none. */
-static inline uint64_t
-owner_version(const Original *self)
+static bool
+is_in_place(const Original *self)
 {
-#if PYTHON_3_12
-    return self->class != NULL ? self->class->tp_version_tag : 0;
-#else
-    return self->class != NULL ? self->class->tp_version_tag
-                               : ((PyDictObject *)self->namespace)->ma_version_tag;
-#endif
-}
-
-static __attribute__((noinline)) bool
-look_up_again(Original *self, uint64_t version)
-{
+    if (self->code != NULL && PyFunction_GET_CODE(self->original) != self->code) {
+        return false;
+    }
     PyObject *type, *raised, *traceback; /* A lookup that misses its cache would clear these. */
     PyErr_Fetch(&type, &raised, &traceback);
     PyObject *value = self->class != NULL ? class_attribute(self->class, self->name)
                                           : PyDict_GetItemWithError(self->namespace, self->name);
     PyErr_Restore(type, raised, traceback);
-    if (!counts_as_original(self, value)) {
-        return false;
-    }
-    atomic_store_explicit(&self->in_place_as_of, version, memory_order_relaxed);
-    return true;
+    return counts_as_original(self, value);
 }
 
-static inline bool
-is_in_place(Original *self)
-{
-    if (self->code != NULL && ((PyFunctionObject *)self->original)->func_code != self->code) {
-        return false;
-    }
-    uint64_t version = owner_version(self);
-    uint64_t checked = atomic_load_explicit(&self->in_place_as_of, memory_order_relaxed);
-    return likely(version != 0 && version == checked) || look_up_again(self, version);
-}
+static void note_in_place(FastPaths paths);
 
 bool
 patched_look(FastPaths paths)
 {
+    if ((paths & ~watched_paths) != 0) {
+        return true;
+    }
     FOR_EACH_ORIGINAL (each, paths) {
         if (!is_in_place(each)) {
             return true;
         }
     }
-    return (paths & ~watched_paths) != 0;
+    note_in_place(paths);
+    return false;
 }
 
 /* Instances and subclasses */
@@ -224,9 +204,11 @@ overrides_note_attribute(Overrides *overrides, PyObject *loop, PyObject *name)
     return 0;
 }
 
-/* Watchers, from Python 3.12. They speak before the change, so a path stays suspect for good. */
-
 #if PYTHON_3_12
+
+/* Watchers */
+
+_Atomic FastPaths patched_suspects = ALL_PATHS;
 static int dict_watcher = -1;
 
 /* The namespaces that decide what the name means: its module's, or those of its class's bases. */
@@ -281,7 +263,7 @@ note_new_code(PyFunction_WatchEvent event, PyFunctionObject *function, PyObject 
 }
 
 static void
-add_watchers(void)
+prepare_watching(void)
 {
     dict_watcher = PyDict_AddWatcher(note_assignment);
     if (dict_watcher < 0 || PyFunction_AddWatcher(note_new_code) < 0) {
@@ -290,11 +272,12 @@ add_watchers(void)
     }
 }
 
-static void
-start_watching(FastPaths path)
+static int
+start_watching(int index, Py_ssize_t count)
 {
+    FastPaths path = 1ULL << index;
     if (dict_watcher < 0) {
-        return;
+        return 0;
     }
     patched_suspects &= ~path;
     FOR_EACH_ORIGINAL (each, path) {
@@ -309,10 +292,82 @@ start_watching(FastPaths path)
             patched_suspects |= path;
         }
     }
+    return 0;
 }
+
+/* A watcher speaks before the change, which may be yet to come, so a suspect stays one for good. */
+static void
+note_in_place(FastPaths paths)
+{
+}
+
 #else
-#define add_watchers() ((void)0)
-#define start_watching(path) ((void)0)
+
+/* Guards */
+
+Guard *patched_guards[FAST_PATH_COUNT];
+static Guard no_guards;
+
+static void
+prepare_watching(void)
+{
+    for (int index = 0; index < FAST_PATH_COUNT; index++) {
+        patched_guards[index] = &no_guards;
+    }
+}
+
+static int
+start_watching(int index, Py_ssize_t count)
+{
+    Guard *guards = PyMem_Calloc(((size_t)count * 2) + 1, sizeof *guards);
+    if (guards == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    patched_guards[index] = guards;
+    return 0;
+}
+
+static void
+add_guard(Guard *guards, const void *word)
+{
+    while (guards->word != NULL && guards->word != word) {
+        guards++;
+    }
+    *guards = (Guard){word, guard_read(word)};
+}
+
+static void
+renew_guards(Guard *guards, FastPaths path)
+{
+    FOR_EACH_ORIGINAL (each, path) {
+        if (each->class != NULL && each->class->tp_version_tag == 0) {
+            return; /* CPython has run out of versions, so the old guards must go on failing. */
+        }
+    }
+    FOR_EACH_ORIGINAL (each, path) {
+        if (each->class != NULL) {
+            add_guard(guards, &each->class->tp_version_tag); /* and the padding after it */
+        } else {
+            add_guard(guards, &((PyDictObject *)each->namespace)->ma_version_tag);
+        }
+        if (each->code != NULL) {
+            add_guard(guards, (void *)&((PyFunctionObject *)each->original)->func_code);
+        }
+    }
+}
+
+static void
+note_in_place(FastPaths paths)
+{
+    for (; paths != 0; paths &= paths - 1) {
+        int index = __builtin_ctzll(paths);
+        if (patched_guards[index] != &no_guards) {
+            renew_guards(patched_guards[index], 1ULL << index);
+        }
+    }
+}
+
 #endif
 
 /* Loading the tables */
@@ -360,8 +415,7 @@ watch_path(int index, PyObject *rows)
     Py_INCREF(rows); /* for good: the list borrows from it */
     originals[index] = list;
     watched_paths |= path;
-    start_watching(path);
-    return 0;
+    return start_watching(index, count);
 }
 
 int
@@ -376,7 +430,7 @@ patched_init(void)
             return -1;
         }
     }
-    add_watchers();
+    prepare_watching();
     PyObject *find = import_name("aioev._originals", "originals");
     int status = find == NULL ? -1 : 0;
     for (int index = 0; status == 0 && index < FIRST_ACCELERATED_INDEX; index++) {

@@ -42,17 +42,66 @@ extern PyMethodDef patched_functions[];
 
 int patched_init(void);
 
-/* The paths for which no watcher vouches: those with a name that has ever been replaced, and on
- * Python 3.11, which has no watchers, all of them. */
-extern _Atomic FastPaths patched_suspects;
+/* Look each name up. */
 bool patched_look(FastPaths paths);
+
+#if PYTHON_3_12
+/* The paths with a name that has ever been replaced, as watchers report. */
+extern _Atomic FastPaths patched_suspects;
+
+static inline FastPaths
+paths_in_doubt(FastPaths paths)
+{
+    return paths & atomic_load_explicit(&patched_suspects, memory_order_relaxed);
+}
+#else
+/* Python 3.11 has no watchers. A guard is a word that any replacement would change (a class's or a
+ * module's version, or a function's pointer to its code), with its value at the last look. */
+typedef struct {
+    const void *word;
+    uint64_t value;
+} Guard;
+
+/* For each path, a list that ends with a NULL word. It is empty until a look finds no patch. */
+extern Guard *patched_guards[FAST_PATH_COUNT];
+
+static inline uint64_t
+guard_read(const void *word)
+{
+    uint64_t value;
+    memcpy(&value, word, sizeof value);
+    return value;
+}
+
+static inline bool
+guards_hold(const Guard *guard)
+{
+    if (unlikely(guard->word == NULL)) {
+        return false;
+    }
+    do {
+        if (unlikely(guard_read(guard->word) != guard->value)) {
+            return false;
+        }
+    } while ((++guard)->word != NULL);
+    return true;
+}
+
+static inline FastPaths
+paths_in_doubt(FastPaths paths)
+{
+    for (; paths != 0 && guards_hold(patched_guards[__builtin_ctzll(paths)]); paths &= paths - 1) {
+    }
+    return paths;
+}
+#endif
 
 /* Whether a name that these paths bypass is replaced on its class or module, or has had its code
  * swapped. Runs no Python code, and leaves a raised exception as it is. */
 static inline bool
 patched(FastPaths paths)
 {
-    paths &= atomic_load_explicit(&patched_suspects, memory_order_relaxed);
+    paths = paths_in_doubt(paths);
     return unlikely(paths != 0) && patched_look(paths);
 }
 
@@ -64,10 +113,12 @@ int patched_on(PyObject *object, FastPaths paths);
  * override something that these paths bypass. */
 bool patched_by_attribute(PyObject *name, FastPaths paths);
 
-/* What one loop overrides. A loop is asked too often for patched_on(), so it keeps track. */
+/* What one loop overrides. A loop is asked too often for patched_on(), so it keeps track.
+ * Any method in Python counts, even one of aioev's own Loop. */
 typedef struct {
-    unsigned class_version;
-    FastPaths on_class, on_instance;
+    /* Atomic, as other threads ask too. `on_class` is stored before the version it is true of. */
+    _Atomic unsigned class_version;
+    _Atomic FastPaths on_class, on_instance;
 } Overrides;
 
 void overrides_read_class(Overrides *overrides, PyTypeObject *type);
