@@ -65,7 +65,7 @@ $(VENV)/created:
 	$(BIN)/python -m pip install --quiet uv
 	touch $@
 
-$(VENV)/built: $(VENV)/created pyproject.toml setup.py tests/requirements.txt $(filter src/%,$(C_FILES))
+$(VENV)/built: $(VENV)/created pyproject.toml setup.py $(wildcard tests/requirements*.txt) $(filter src/%,$(C_FILES))
 	$(PIP) --editable . --reinstall-package aioev --all-extras --requirement pyproject.toml \
 		--requirement tests/requirements.txt
 	touch $@
