@@ -1,6 +1,6 @@
 /* Splits a thread's time among its causes.
  *
- * The time is cut into stretches, at each start and end of a step. A quick stretch counts as CPU,
+ * The time is cut into stretches, at the starts and ends of steps. A quick stretch counts as CPU,
  * for the price of one reading of the clock. For a slow one, the collector's callback and the
  * thread's CPU clock give two exact parts, and the watcher's looks divide the rest.
  *
@@ -22,9 +22,6 @@ typedef enum {
 } Cause;
 
 #define SLOW 1e-3
-
-/* How much busy time may pass between two readings of the CPU clock, which is a system call. */
-#define MARK_INTERVAL SLOW
 
 typedef struct {
     double length;
@@ -53,6 +50,7 @@ typedef struct {
         long sleeps;
         unsigned long switches;
         double busy_since; /* in quick stretches */
+        double interval;   /* how much of that may pass: a mark takes two system calls */
     } mark;
     Spent collected; /* by this thread, in this stretch */
     _Atomic bool is_collecting;
@@ -98,7 +96,7 @@ meter_cut(Meter *meter, double now, bool may_have_slept, Spent *spent)
         spent->length += length;
         spent->on[CAUSE_CPU] += length;
         meter->mark.busy_since += length;
-        if (unlikely(meter->mark.busy_since >= MARK_INTERVAL)) {
+        if (unlikely(meter->mark.busy_since >= meter->mark.interval)) {
             meter_mark(meter);
         }
     }

@@ -14,6 +14,16 @@ platform_thread_id(void)
     return (pid_t)syscall(SYS_gettid);
 }
 
+/* Changes at each tick of the kernel, 1 to 10 ms apart, and is far cheaper to read than the time.
+ */
+static inline long
+platform_tick(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (now.tv_sec << 30) + now.tv_nsec;
+}
+
 static inline double
 platform_cpu_time(clockid_t clock)
 {

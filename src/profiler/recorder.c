@@ -1,6 +1,7 @@
 #include "cpython/layout.h"
 #include "loop/entry.h"
 #include "loop/handle.h"
+#include "profiler/platform.h"
 #include "profiler/records.h"
 #include "profiler/samples.h"
 #include "profiler/watcher.h"
@@ -9,10 +10,10 @@
 enum {
     STALLS_PER_BATCH = 256, /* of those that are in no hurry */
     MOST_UNTAKEN_STALLS = 4096,
-    LONGEST_NAMING_PERIOD = 64,
+    LONGEST_NAMING_PERIOD = 255,
 };
 
-#define NAMING_INTERVAL 1e-3
+#define NAMING_INTERVAL 2e-3
 
 /* Imports are start-up until the loop has done this much else. */
 #define STARTUP_SLACK 0.1
@@ -161,12 +162,13 @@ settle_slowly(Recorder *self, Step step)
     PyObject *exception = PyErr_GetRaisedException();
     const double *on = step.spent.on;
     double own = on[CAUSE_CPU] + on[CAUSE_BLOCKING] + on[CAUSE_STARVED];
-    if (step.weight == 0 && step.spent.length >= SLOW) {
+    double exact = self->is_rough ? ALWAYS_TIMED : SLOW;
+    if (step.weight == 0 && step.spent.length >= exact) {
         step.work.site = name_step(self, &step).site;
     }
     step.work.site = sites_better(self->sites, step.work.site, step.sampled_site);
-    if (own >= SLOW || step.weight > 0) {
-        charge(self, step.work.site, &step, own, own >= SLOW ? 1 : step.weight);
+    if (own >= exact || step.weight > 0) {
+        charge(self, step.work.site, &step, own, own >= exact ? 1 : step.weight);
     }
     if (on[CAUSE_COLLECTOR] > 0) {
         charge(self, SITE_COLLECTOR, &step, on[CAUSE_COLLECTOR], 1);
@@ -261,28 +263,37 @@ note_suspension(Recorder *self, PyObject *task, double now)
     }
 }
 
-/* Steals the task. Returns the step's depth. */
-static inline int
+/* Steals the task. */
+static inline void
 enter(Recorder *self, const Entry *entry, PyObject *task, Work work, uint32_t weight, double waited)
 {
-    Step *step = &self->running[++self->depth]; /* leave() has zeroed the rest. */
+    Step *step = &self->running[++self->depth]; /* The rest is zero already. */
     step->entry = entry;
     step->task = task;
     step->work = work;
     step->weight = weight;
     step->waited = waited;
-    return self->depth;
 }
 
-/* Leaves a raised exception as it is. */
-static inline void
-leave(Recorder *self, int depth)
+/* One reading of the clock for each step would be half of the monitor's cost. So under a threshold
+ * that is long enough, quick steps share a stretch, which may add a few milliseconds to a stall. */
+static inline bool
+is_worth_timing(Recorder *self, const Step *step)
 {
-    if (unlikely(self->depth != depth)) { /* The recording ended during the step. */
-        return;
+    if (!self->is_rough) {
+        return true;
     }
-    double now = platform_monotonic();
-    Step *step = cut(self, now, true);
+    long tick = platform_tick(), last_tick = self->tick_at_last_step;
+    self->tick_at_last_step = tick;
+    return tick != last_tick || step->weight > 0 || self->depth > 1 ||
+           self->meter.collected.length > 0 || step->spent.length > 0 || step->samples != NULL ||
+           atomic_load_explicit(&self->looks, memory_order_relaxed) != self->looks_at_last_step;
+}
+
+static __attribute__((noinline)) void
+time_step(Recorder *self)
+{
+    Step *step = cut(self, platform_monotonic(), true);
     self->looks_at_last_step = atomic_load_explicit(&self->looks, memory_order_relaxed);
     /* A framework's task may have reached the user's handler only in this step. */
     if (step->weight > 0 && step->task != NULL &&
@@ -292,12 +303,21 @@ leave(Recorder *self, int depth)
         PyErr_SetRaisedException(exception);
     }
     settle(self, step);
-    if (likely(self->depth == depth)) {
-        self->depth--;
-        if (step->task != NULL) {
-            note_suspension(self, step->task, now);
-            Py_CLEAR(step->task);
-        }
+}
+
+/* Leaves a raised exception as it is. */
+static inline void
+leave(Recorder *self)
+{
+    Step *step = &self->running[self->depth];
+    if (unlikely(is_worth_timing(self, step))) {
+        time_step(self);
+    }
+    self->depth--;
+    if (step->task != NULL) {
+        note_suspension(self, step->task,
+                        atomic_load_explicit(&self->meter.since, memory_order_relaxed));
+        Py_CLEAR(step->task);
     }
 }
 
@@ -341,12 +361,12 @@ run_and_count_waits(Recorder *self, Loop *loop, const Entry *entry, PyObject *ta
     }
     bool wakes_others = is_timer(entry) && self->sites->all[work.site].origin == ORIGIN_ASYNCIO;
     size_t queued = shared_load(loop->ready.length);
-    int depth = enter(self, entry, task, work, 1, wakes_others ? 0 : Py_MAX(0, now - ready_at));
+    enter(self, entry, task, work, 1, wakes_others ? 0 : Py_MAX(0, now - ready_at));
     int status = turn_run_entry(loop, entry);
     if (wakes_others) {
         backdate_entries(loop, queued, ready_at);
     }
-    leave(self, depth);
+    leave(self);
     return status;
 }
 
@@ -357,11 +377,13 @@ prepare_for_entry(Recorder *self, Loop *loop, const Entry *entry, bool is_named)
     /* The time since the last step is nearly always too short to be worth a reading of the clock.
      * If it was long, the watcher has looked meanwhile. */
     uint32_t looks = atomic_load_explicit(&self->looks, memory_order_relaxed);
-    if (unlikely(is_named || self->depth > 0 || looks != self->looks_at_last_step)) {
+    bool starts_turn = loop->stats.turns != self->turn;
+    if (unlikely(is_named || self->depth > 0 || looks != self->looks_at_last_step ||
+                 (starts_turn && self->is_rough))) {
         settle(self, cut(self, platform_monotonic(), true));
         Py_CLEAR(self->running[0].task);
     }
-    if (unlikely(loop->stats.turns != self->turn) && self->loop != NULL) {
+    if (unlikely(starts_turn) && self->loop != NULL) {
         double now = self->meter.since;
         close_turn(self, now);
         open_turn(self, now, now);
@@ -405,9 +427,9 @@ run_entry(Loop *loop, const Entry *entry)
     if (self->names_every_step) {
         status = run_and_count_waits(self, loop, entry, task, work);
     } else {
-        int depth = enter(self, entry, task, work, weight, 0);
+        enter(self, entry, task, work, weight, 0);
         status = turn_run_entry(loop, entry);
-        leave(self, depth);
+        leave(self);
     }
     Py_DECREF(self);
     return status;
@@ -426,9 +448,9 @@ run_eagerly(Loop *loop, PyObject *task, int (*step)(PyObject *task))
     if (self->names_every_step && self->depth + 1 < MAX_NESTING) {
         Work work = sites_name_task(self->sites, task);
         cut(self, platform_monotonic(), true);
-        int depth = enter(self, NULL, Py_NewRef(task), work, 1, 0);
+        enter(self, NULL, Py_NewRef(task), work, 1, 0);
         status = step(task);
-        leave(self, depth);
+        leave(self);
     } else {
         status = step(task);
         note_suspension(self, task, self->meter.since);
@@ -496,6 +518,8 @@ recorder_begin(Recorder *self, PyObject *task)
 {
     double now = platform_monotonic();
     self->attached_at = self->accounted_at = self->previous_turn_start = now;
+    self->is_rough = !self->names_every_step && self->stall_seconds >= 4 * ALWAYS_TIMED;
+    self->meter.mark.interval = self->is_rough ? ALWAYS_TIMED / 2 : SLOW / 4;
     meter_start(&self->meter, now);
     open_turn(self, now, now);
     if (self->depth == 0 &&

@@ -8,6 +8,9 @@
 
 enum { MAX_NESTING = 32, MAX_TALLIES = 2 };
 
+/* A rough recorder times a sample of the steps, and all that are as long as this. */
+#define ALWAYS_TIMED 0.01
+
 /* A callback, or a task's run from one suspension to the next. */
 typedef struct {
     const Entry *entry; /* NULL unless it came from the ready queue */
@@ -36,11 +39,13 @@ typedef struct Recorder {
     Observer base;
     bool names_every_step; /* the profiler does; the monitor names a sample, and the slow ones */
     bool is_inherited;     /* by a forked child, which must have its own */
+    bool is_rough;         /* see is_worth_timing() */
     int depth;
     Loop *loop; /* NULL unless it is attached */
     uint64_t turn;
     _Atomic uint32_t looks; /* the watcher's */
     uint32_t looks_at_last_step;
+    long tick_at_last_step;
     Suspensions suspensions;
     struct {
         uint32_t countdown, weight, period, random;

@@ -6,20 +6,18 @@
 
 #include <pthread.h>
 
-/* Between looks. The profiler is always alert; the monitor, for a while after a wait for the GIL,
- * as most of those last 5 ms. */
-#define CALM_INTERVAL 0.01
+/* Between looks, each of which costs some 20 us. A rough recorder gets the first while all is well,
+ * and the second while its loop is held up or might be. The third is for other recorders, and for
+ * a while after a wait for the GIL, as most of those last 5 ms. */
+#define CALM_INTERVAL 0.025
+#define WARY_INTERVAL 0.008
 #define ALERT_INTERVAL 0.002
 #define ALERT_TIME 0.5
 
 /* A sample takes the GIL from a busy loop, and may lengthen the queue for it. */
 #define FIRST_SAMPLE 0.004
 #define FIRST_GIL_SAMPLE 0.02
-#define SHORTEST_SAMPLE_INTERVAL 0.008
 #define LONGEST_SAMPLE_INTERVAL 0.25
-
-/* A thread that has had the GIL this long may not be letting go of it. */
-#define LONG_HOLD 0.008
 
 /* Nobody waits for the GIL while holding the mutex. */
 static struct {
@@ -116,7 +114,7 @@ watcher_call_sampler(void)
 static void
 look_at_idle_loop(Recorder *recorder, double began, double now)
 {
-    bool is_hogged = watch.gil.holder != NULL && now - watch.gil_held_since >= LONG_HOLD;
+    bool is_hogged = watch.gil.holder != NULL && now - watch.gil_held_since >= WARY_INTERVAL;
 #ifdef Py_GIL_DISABLED
     is_hogged = is_hogged || meter_any_is_collecting();
 #endif
@@ -172,7 +170,7 @@ look(Recorder *recorder, double now)
     }
     start = began > start ? woke : start;
     double length = now - start;
-    if (length < SLOW / 2) {
+    if (length < (recorder->is_rough ? 2 * SLOW : SLOW / 2)) {
         return 0;
     }
     Cause cause = meter_look(&recorder->meter, start, now, watch.gil, watch.sampler);
@@ -183,8 +181,8 @@ look(Recorder *recorder, double now)
     double first = cause == CAUSE_GIL ? FIRST_GIL_SAMPLE
                    : recorder->names_every_step
                        ? FIRST_SAMPLE
-                       : Py_MIN(CALM_INTERVAL, recorder->stall_seconds / 4);
-    double interval = Py_MIN(Py_MAX(length / 8, SHORTEST_SAMPLE_INTERVAL), LONGEST_SAMPLE_INTERVAL);
+                       : Py_MIN(WARY_INTERVAL, recorder->stall_seconds / 4);
+    double interval = Py_MIN(Py_MAX(length / 8, WARY_INTERVAL), LONGEST_SAMPLE_INTERVAL);
     if (cause != CAUSE_COLLECTOR && length >= first &&
         now - recorder->watch.sampled_at >= interval) {
         recorder->watch.sampled_at = now;
@@ -204,17 +202,20 @@ look_at_all(Freeze *freeze)
     }
     watch.gil = gil;
     *freeze = (Freeze){.holder = gil.holder, .since = watch.gil_held_since};
-    bool is_alert = false;
+    double interval = now < watch.alert_until ? ALERT_INTERVAL : CALM_INTERVAL;
     for (Recorder *recorder = watch.first; recorder != NULL; recorder = recorder->watch.next) {
         double length = look(recorder, now);
-        is_alert |= recorder->names_every_step || recorder->stall_seconds < 4 * CALM_INTERVAL;
+        bool is_wary = length > 0 || (gil.holder != NULL && gil.holder != recorder->meter.thread);
+        interval = Py_MIN(interval, !recorder->is_rough ? ALERT_INTERVAL
+                                    : is_wary           ? WARY_INTERVAL
+                                                        : recorder->stall_seconds / 4);
         if (Py_MIN(length, now - freeze->since) > freeze->seconds) {
             freeze->seconds = Py_MIN(length, now - freeze->since);
             freeze->stall_seconds = recorder->stall_seconds;
             freeze->is_loops_own = gil.holder == recorder->meter.thread;
         }
     }
-    return now + (is_alert || now < watch.alert_until ? ALERT_INTERVAL : CALM_INTERVAL);
+    return now + interval;
 }
 
 static PyObject *
