@@ -17,8 +17,8 @@ def _load() -> str | None:
     if importlib.util.find_spec(f"{__package__}._core") is None:
         python = f"{platform.python_implementation()} {platform.python_version()}"
         return f"this installation has no extension for {python} on {sys.platform}"
-    # The extension imports both from C, where PyInstaller and its like cannot see it.
-    from . import _originals, _probe  # noqa: F401
+    # The extension imports these from C, where PyInstaller and its like cannot see it.
+    from . import _originals, _probe, _transport  # noqa: F401
 
     try:
         from . import _core  # noqa: F401

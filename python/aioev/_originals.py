@@ -11,7 +11,7 @@ import socket
 import sys
 import time
 import warnings
-from asyncio import events, futures, sslproto, tasks
+from asyncio import events, futures, selector_events, sslproto, tasks, unix_events
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
@@ -54,6 +54,18 @@ BYPASSED: dict[str, dict[object, str]] = {
         _Loop: "_accept_connection _accept_connection2",
     },
     "SOCKET_SETUP": {PlainSocket: "getsockname getpeername setsockopt close _real_close"},
+    "TRANSPORT": {
+        selector_events: "_SelectorSocketTransport _SelectorDatagramTransport",
+        selector_events.BaseSelectorEventLoop: "_make_socket_transport _make_datagram_transport",
+        vars(selector_events).get("_SelectorSocketTransport"): "__init__ _read_ready write"
+        " writelines write_eof close abort pause_reading resume_reading _call_connection_lost",
+        vars(selector_events).get("_SelectorDatagramTransport"): "__init__ _read_ready sendto",
+    },
+    "PIPE_TRANSPORT": {
+        unix_events: "_UnixReadPipeTransport _UnixWritePipeTransport",
+        vars(unix_events).get("_UnixReadPipeTransport"): "__init__ _read_ready close",
+        vars(unix_events).get("_UnixWritePipeTransport"): "__init__ write close",
+    },
     "CONNECT": {PlainSocket: "connect", _Loop: "_ensure_resolved"},
     "NEW_SOCKET": {
         asyncio.base_events: "socket",

@@ -21,6 +21,7 @@
     X(StockTimerHandle, "asyncio", "TimerHandle")                                                  \
     X(StreamReader, "asyncio", "StreamReader")                                                     \
     X(StreamReaderProtocol, "asyncio", "StreamReaderProtocol")                                     \
+    X(TransportBase, "aioev._transport", "TransportBase")                                          \
     X(TransportSocket, "asyncio.trsock", "TransportSocket")                                        \
     X(asyncio_c, "_asyncio", NULL)                                                                 \
     X(current_task, "asyncio", "current_task")                                                     \
@@ -28,6 +29,7 @@
     X(extract_stack, "asyncio.format_helpers", "extract_stack")                                    \
     X(family_ipv4, "socket", "AF_INET")                                                            \
     X(family_ipv6, "socket", "AF_INET6")                                                           \
+    X(flow_defaults, "asyncio.sslproto", "add_flowcontrol_defaults")                               \
     X(gaierror, "_socket", "gaierror")                                                             \
     X(get_running_loop, "_asyncio", "_get_running_loop")                                           \
     X(logger, "asyncio.log", "logger")                                                             \
@@ -93,8 +95,8 @@
     X(_attach) X(_closed) X(_detach) X(_io_refs) X(addr) X(buffer_updated) X(close)                \
     X(connection_lost) X(connection_made) X(data) X(data_received) X(datagram_received) X(detach)  \
     X(eof_received) X(error_received) X(fileno) X(get_buffer) X(get_extra_info) X(high)            \
-    X(is_closing) X(list_of_data) X(low) X(pause_writing) X(peername) X(pipe) X(protocol) X(recv)  \
-    X(recv_into) X(resume_writing) X(send) X(sendmsg) X(sendto) X(socket) X(sockname)              \
+    X(is_closing) X(list_of_data) X(low) X(pause_writing) X(peername) X(protocol) X(_sockets)      \
+    X(recv) X(recv_into) X(resume_writing) X(send) X(socket) X(sockname)                           \
     /* streams */                                                                                  \
     X(_buffer) X(_eof) X(_limit) X(_stream_reader_wr) X(_waiter)                                   \
     /* TLS */                                                                                      \

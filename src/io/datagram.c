@@ -64,7 +64,7 @@ sender_object(Datagram *self, const Address *sender)
  * The caller releases both in any case. */
 
 static int
-receive_directly(Datagram *self, PyObject **data, PyObject **address)
+receive_directly(Datagram *self, size_t most, PyObject **data, PyObject **address)
 {
     Transport *transport = &self->base;
     char *buffer = scratch_take(transport->loop);
@@ -72,35 +72,28 @@ receive_directly(Datagram *self, PyObject **data, PyObject **address)
         return -1;
     }
     Address sender;
-    ssize_t size = recvfrom(transport_descriptor(transport), buffer, (size_t)transport->max_size,
-                            MSG_DONTWAIT, &sender.any, address_room(&sender));
+    ssize_t size = recvfrom(transport_descriptor(transport), buffer, most, MSG_DONTWAIT,
+                            &sender.any, address_room(&sender));
     *data = size < 0 ? NULL : PyBytes_FromStringAndSize(buffer, size);
     scratch_give_back(transport->loop, buffer);
     if (size < 0) {
-        return status_of(raise_errno_unless_would_block());
+        return raise_errno_unless_would_block();
     }
     *address = *data == NULL ? NULL : sender_object(self, &sender);
     return *address == NULL ? -1 : 1;
 }
 
 static COLD int
-receive_through_python(Datagram *self, PyObject **data, PyObject **address)
+receive_through_python(Transport *self, PyObject **data, PyObject **address)
 {
-    PyObject *result = PyObject_CallMethod(self->base.file, "recvfrom", "n", self->base.max_size);
-    if (result == NULL) {
+    PyObject *pair = transport_call_socket(self, "recvfrom", Py_BuildValue("(n)", self->max_size));
+    if (pair == NULL) {
         return forgive_would_block() ? 0 : -1;
     }
-    PyObject *first, *second;
-    int is_pair =
-        PyTuple_Check(result) && PyArg_UnpackTuple(result, "recvfrom", 2, 2, &first, &second);
-    if (is_pair) {
-        *data = Py_NewRef(first);
-        *address = Py_NewRef(second);
-    } else if (!PyErr_Occurred()) {
-        PyErr_SetString(PyExc_TypeError, "recvfrom() must return a tuple");
-    }
-    Py_DECREF(result);
-    return is_pair ? 1 : -1;
+    *data = PySequence_GetItem(pair, 0);
+    *address = *data == NULL ? NULL : PySequence_GetItem(pair, 1);
+    Py_DECREF(pair);
+    return *address == NULL ? -1 : 1;
 }
 
 /* One datagram a turn, as in asyncio. Libraries keep a short backlog, and rely on that pace. */
@@ -109,10 +102,11 @@ read_ready(Datagram *self)
 {
     Transport *transport = &self->base;
     PyObject *data = NULL, *address = NULL;
-    int status = unlikely(transport->max_size > SCRATCH_SIZE ||
-                          transport_socket_is_patched(transport, FAST_RECEIVE))
-                     ? receive_through_python(self, &data, &address)
-                     : receive_directly(self, &data, &address);
+    size_t most = (size_t)shared_load(transport->max_size);
+    int status =
+        unlikely(most > SCRATCH_SIZE || transport_socket_is_patched(transport, FAST_RECEIVE))
+            ? receive_through_python(transport, &data, &address)
+            : receive_directly(self, most, &data, &address);
     if (status < 0) {
         status = handle_error(transport, "Fatal read error on datagram transport");
     } else if (status > 0) {
@@ -128,79 +122,55 @@ read_ready(Datagram *self)
 }
 TRANSPORT_READ_JOB(read_ready, "datagram_received");
 
-/* These three return 1 if the datagram was sent, 0 if the socket is full, or -1.
- * A NULL `address` or `target` stands for the connected peer. */
-
-static int
-send_directly(Transport *transport, const Part *part, const Address *target)
+/* Whether `*target` is what the socket module would make of `address`. Names, Unix paths and
+ * mistakes are left to that. */
+static bool
+find_target(Datagram *self, PyObject *address, Address *target)
 {
-    ssize_t sent =
-        sendto(transport_descriptor(transport), part->data, part->size, PLATFORM_SEND_FLAGS,
-               target == NULL ? NULL : &target->any, target == NULL ? 0 : target->length);
-    return sent < 0 ? raise_errno_unless_would_block() : 1;
-}
-
-static int
-send_through_python(Transport *transport, PyObject *data, PyObject *address)
-{
-    PyObject *result = address == NULL ? call_method(STR(send), transport->file, data)
-                                       : call_method(STR(sendto), transport->file, data, address);
-    if (discard_result(result) == 0) {
-        return 1;
-    }
-    return forgive_would_block() ? 0 : -1;
-}
-
-static int
-send_to(Datagram *self, PyObject *data, const Part *part, PyObject *address)
-{
-    Transport *transport = &self->base;
-    /* Of the two methods, only sendto() raises an audit event. */
-    if (transport_socket_is_patched(transport, FAST_SEND) ||
-        (address != NULL && audit_hooks_exist())) {
-        return send_through_python(transport, data, address);
-    }
-    if (address == NULL) {
-        return send_directly(transport, part, NULL);
-    }
     if (address == self->last_sender && PyTuple_CheckExact(address)) {
-        return send_directly(transport, part, &self->last_sender_address);
+        *target = self->last_sender_address;
+        return true;
     }
-    /* Names, Unix paths and mistakes are for the socket module to make sense of. */
-    Address parsed;
-    return address_parse(transport->family, address, &parsed)
-               ? send_directly(transport, part, &parsed)
-               : send_through_python(transport, data, address);
+    return address_parse(self->base.family, address, target);
 }
 
+/* Returns 1 if the datagram was sent, 0 if the socket is full, or -1. */
 static int
 send_one(Datagram *self, PyObject *data, const Part *part, PyObject *address)
 {
+    Transport *transport = &self->base;
     /* As in asyncio, a socket whose peer has a name ignores the address. The peer of a socket pair
      * has the empty one, and gets only what has no address. */
-    PyObject *peer = self->base.peername;
+    PyObject *peer = transport->peername;
     bool is_unnamed = PyUnicode_Check(peer) && PyUnicode_GET_LENGTH(peer) == 0;
     bool is_for_peer = is_unnamed ? address == Py_None : peer != Py_None;
-    int status = send_to(self, data, part, is_for_peer ? NULL : address);
-    shared_add(self->base.loop->stats.bytes_written, status > 0 ? part->size : 0);
+    Address target = {.length = 0};
+    int status = 1;
+    /* Of the two methods, only sendto() raises an audit event. */
+    if (transport_socket_is_patched(transport, FAST_SEND) ||
+        (!is_for_peer && (audit_hooks_exist() || !find_target(self, address, &target)))) {
+        PyObject *arguments = PyTuple_Pack(is_for_peer ? 1 : 2, data, address);
+        if (discard_result(
+                transport_call_socket(transport, is_for_peer ? "send" : "sendto", arguments)) < 0) {
+            status = forgive_would_block() ? 0 : -1;
+        }
+    } else if (sendto(transport_descriptor(transport), part->data, part->size, PLATFORM_SEND_FLAGS,
+                      is_for_peer ? NULL : &target.any, target.length) < 0) {
+        status = raise_errno_unless_would_block();
+    }
+    shared_add(transport->loop->stats.bytes_written, status > 0 ? part->size : 0);
     return status;
 }
 
-static size_t
-counted_size(const Queued *queued)
+static void
+drop_first(Datagram *self)
 {
-    return (size_t)PyBytes_GET_SIZE(queued->data) + COUNTED_HEADER;
-}
-
-static Queued
-dequeue(Datagram *self)
-{
-    assert(self->first != NULL);
     Queued first = *self->first;
     PyMem_Free(self->first);
     self->first = first.next;
-    self->queued_size -= counted_size(&first);
-    return first;
+    self->queued_size -= (size_t)PyBytes_GET_SIZE(first.data) + COUNTED_HEADER;
+    Py_DECREF(first.data);
+    Py_DECREF(first.address);
 }
 
 static void
@@ -208,9 +178,7 @@ discard_buffer(Transport *transport)
 {
     Datagram *self = (Datagram *)transport;
     while (self->first != NULL) {
-        Queued queued = dequeue(self);
-        Py_DECREF(queued.data);
-        Py_DECREF(queued.address);
+        drop_first(self);
     }
 }
 
@@ -224,9 +192,7 @@ write_ready(Datagram *self, PyObject *unused)
         Part part = {PyBytes_AS_STRING(data), (size_t)PyBytes_GET_SIZE(data), data};
         status = send_one(self, data, &part, address);
         if (status != 0 && self->first != NULL) {
-            Queued sent = dequeue(self);
-            Py_DECREF(sent.data);
-            Py_DECREF(sent.address);
+            drop_first(self);
         }
         Py_DECREF(data);
         Py_DECREF(address);
@@ -257,7 +223,7 @@ enqueue(Datagram *self, const Part *part, PyObject *address)
     *queued = (Queued){NULL, data, Py_NewRef(address)};
     *(self->first == NULL ? &self->first : &self->last->next) = queued;
     self->last = queued;
-    self->queued_size += counted_size(queued);
+    self->queued_size += part->size + COUNTED_HEADER;
     return flow_note_growth(&self->base);
 }
 
@@ -377,18 +343,14 @@ datagram_init_type(void)
          "sendto($self, /, data, addr=None)\n--\n\n"},
         {0},
     };
-    PyObject *bases = PyTuple_Pack(2, state.FlowControlMixin, state.DatagramTransport);
-    if (bases == NULL) {
-        return -1;
-    }
     DatagramType = transport_create_type(&(TransportKind){
         .name = "aioev._core.DatagramTransport",
         .size = sizeof(Datagram),
-        .bases = bases,
+        .bases = state.FlowControlMixin,
+        .interface = state.DatagramTransport,
         .methods = {transport_reading_methods, flow_methods, methods},
         .traverse = Datagram_traverse,
         .clear = Datagram_clear,
     });
-    Py_DECREF(bases);
     return DatagramType == NULL ? -1 : 0;
 }

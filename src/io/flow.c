@@ -48,42 +48,25 @@ flow_note_progress(Transport *transport) // NOLINT(misc-no-recursion): once per 
     return status;
 }
 
-/* asyncio takes any number, infinity included. */
-static int
-read_limit(PyObject *object, double *limit)
-{
-    *limit = null_if_none(object) == NULL ? 0 : PyFloat_AsDouble(object);
-    return PyErr_Occurred() ? -1 : 0;
-}
-
 int
 flow_parse_limits(const char *method, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames,
                   Py_ssize_t default_high, Py_ssize_t *high, Py_ssize_t *low)
 {
     const Signature signature = {method, {&STR(high), &STR(low)}, 2, 0, 2};
     PyObject *values[2];
-    double upper, lower;
-    if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
-        read_limit(values[0], &upper) < 0 || read_limit(values[1], &lower) < 0) {
+    if (parse_arguments(&signature, args, nargs, kwnames, values) < 0) {
         return -1;
     }
-    if (null_if_none(values[0]) == NULL) {
-        upper = null_if_none(values[1]) == NULL ? (double)default_high : 4 * lower;
+    PyObject *limits = PyObject_CallFunction(state.flow_defaults, "OOn", values[0] ?: Py_None,
+                                             values[1] ?: Py_None, default_high / 1024);
+    double upper, lower; /* asyncio takes any number, infinity included. */
+    bool is_valid = limits != NULL && PyArg_ParseTuple(limits, "dd", &upper, &lower);
+    Py_XDECREF(limits);
+    if (is_valid) {
+        *high = (Py_ssize_t)fmin(upper, PY_SSIZE_T_MAX >> 1);
+        *low = (Py_ssize_t)fmin(lower, PY_SSIZE_T_MAX >> 1);
     }
-    if (null_if_none(values[1]) == NULL) {
-        lower = floor(upper / 4);
-    }
-    const double most = (double)(PY_SSIZE_T_MAX / 2);
-    Py_ssize_t new_high = (Py_ssize_t)fmin(fmax(upper, -most), most);
-    Py_ssize_t new_low = (Py_ssize_t)fmin(fmax(lower, -most), most);
-    if (!(upper >= lower && lower >= 0)) {
-        PyErr_Format(PyExc_ValueError, "high (%zd) must be >= low (%zd) must be >= 0", new_high,
-                     new_low);
-        return -1;
-    }
-    *high = new_high;
-    *low = new_low;
-    return 0;
+    return is_valid ? 0 : -1;
 }
 
 static PyObject *

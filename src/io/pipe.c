@@ -8,8 +8,6 @@
 #include "io/write_methods.h"
 #include "support/calls.h"
 
-#include <sys/stat.h>
-
 static PyTypeObject *ReadPipeType, *WritePipeType;
 static TransportOps read_pipe_ops, write_pipe_ops;
 
@@ -47,7 +45,8 @@ read_ready(Transport *self)
 }
 TRANSPORT_READ_JOB(read_ready, "data_received");
 
-/* The read job of a writing end: see platform_signals_lost_reader(). */
+/* On Linux, a writing end turns readable when its reader has left. Not so a named pipe's on macOS
+ * (python/cpython#145030). */
 static int
 reader_left(Transport *self)
 {
@@ -74,43 +73,25 @@ pipe_write(Transport *self, const Part *parts, size_t count, const char *method)
     return stream_ops.write(self, parts, count, method);
 }
 
-static int
-adopt_pipe(Transport *self, PyObject *pipe, int fd)
-{
-    int flags = fcntl(fd, F_GETFL);
-    if (flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0) {
-        PyErr_SetFromErrno(PyExc_OSError);
-        return -1;
-    }
-    self->extra = Py_BuildValue("{OO}", STR(pipe), pipe);
-    if (self->extra == NULL) {
-        return -1;
-    }
-    self->file = Py_NewRef(pipe);
-    self->fd = fd;
-    return 0;
-}
-
-/* Returns None for a file that is left to asyncio: a terminal, say, or one that it refuses. */
 static PyObject *
 Loop_open_pipe(PyObject *loop, PyObject *args)
 {
-    PyObject *pipe, *protocol, *waiter;
-    int writes;
-    if (!PyArg_ParseTuple(args, "OpOO", &pipe, &writes, &protocol, &waiter)) {
+    PyObject *pipe, *protocol, *waiter, *extra;
+    int fd, writes;
+    if (!PyArg_ParseTuple(args, "OipOOO!", &pipe, &fd, &writes, &protocol, &waiter, &PyDict_Type,
+                          &extra)) {
         return NULL;
-    }
-    int fd = PyObject_AsFileDescriptor(pipe);
-    struct stat file;
-    if (fd < 0 || fstat(fd, &file) < 0 || !(S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode)) ||
-        (writes && !platform_signals_lost_reader(&file))) {
-        return none_or_error(status_of(fd));
     }
     Transport *self =
         transport_new(writes ? WritePipeType : ReadPipeType,
                       writes ? &write_pipe_ops : &read_pipe_ops, (Loop *)loop, protocol, NULL);
-    if (self != NULL &&
-        (adopt_pipe(self, pipe, fd) < 0 || transport_start(self, NULL, waiter) < 0)) {
+    if (self == NULL) {
+        return NULL;
+    }
+    self->extra = Py_NewRef(extra);
+    self->file = Py_NewRef(pipe);
+    self->fd = fd;
+    if (transport_start(self, NULL, waiter) < 0) {
         Py_CLEAR(self);
     }
     return (PyObject *)self;

@@ -51,11 +51,8 @@ fail_to_write(Transport *transport)
 static int
 shut_down_writing(Stream *self)
 {
-    PyObject *socket = transport_socket(&self->base);
-    int status =
-        socket ? discard_result(PyObject_CallMethod(socket, "shutdown", "i", SHUT_WR)) : -1;
-    Py_XDECREF(socket);
-    return status;
+    return discard_result(
+        transport_call_socket(&self->base, "shutdown", Py_BuildValue("(i)", SHUT_WR)));
 }
 
 static int

@@ -15,15 +15,6 @@ needs_python(Transport *self, FastPaths socket_path)
                                               : patched(FAST_PIPE) || descriptor_blocks(self->fd);
 }
 
-static PyObject *
-call_on_socket(Transport *self, PyObject *method, PyObject *arg)
-{
-    PyObject *socket = arg == NULL ? NULL : transport_socket(self);
-    PyObject *result = socket == NULL ? NULL : call_method(method, socket, arg);
-    Py_XDECREF(socket);
-    return result;
-}
-
 /* Consume what a call has returned: a count of at most `size` bytes. */
 static Py_ssize_t
 read_count(PyObject *result, size_t size)
@@ -56,13 +47,12 @@ send_through_python(Transport *self, const Part *parts, size_t size, bool as_mes
         return -1;
     }
     join_parts(parts, PyBytes_AS_STRING(data), size);
-    if (as_message) {
-        Py_SETREF(data, PyTuple_Pack(1, data));
-    }
-    PyObject *result = transport_has_socket(self)
-                           ? call_on_socket(self, as_message ? STR(sendmsg) : STR(send), data)
-                           : PyObject_CallMethod(state.os, "write", "iO", self->fd, data);
-    Py_XDECREF(data);
+    PyObject *result =
+        transport_has_socket(self)
+            ? transport_call_socket(self, as_message ? "sendmsg" : "send",
+                                    Py_BuildValue(as_message ? "((O))" : "(O)", data))
+            : PyObject_CallMethod(state.os, "write", "iO", self->fd, data);
+    Py_DECREF(data);
     Py_ssize_t sent = read_count(result, size);
     return (sent < 0 && forgive_would_block()) ? 0 : sent;
 }
@@ -138,30 +128,28 @@ count_read(Transport *self, Py_ssize_t size)
     self->last_read_size = (uint32_t)Py_MIN(size, SCRATCH_SIZE);
 }
 
-/* What a system call means that gave no bytes. */
+/* What a call means that gave no bytes: it returned 0, or raised, or set errno. */
 static ReadOutcome
-outcome_of_call(ssize_t size)
+outcome_of_call(Py_ssize_t size)
 {
     if (size == 0) {
         return READ_EOF;
     }
-    return raise_errno_unless_would_block() < 0 ? READ_FAILED : READ_DONE;
-}
-
-/* The same for a call through Python. */
-static ReadOutcome
-outcome_of_python(Py_ssize_t size)
-{
-    if (size == 0) {
-        return READ_EOF;
-    }
-    return forgive_would_block() ? READ_DONE : READ_FAILED;
+    bool may_retry =
+        PyErr_Occurred() ? forgive_would_block() : raise_errno_unless_would_block() == 0;
+    return may_retry ? READ_DONE : READ_FAILED;
 }
 
 static ReadOutcome
 outcome_of_delivery(int status)
 {
     return status < 0 ? DATA_RECEIVED_FAILED : READ_DONE;
+}
+
+static Py_ssize_t
+receive_into_object(Transport *self, PyObject *buffer, size_t size)
+{
+    return read_count(transport_call_socket(self, "recv_into", Py_BuildValue("(O)", buffer)), size);
 }
 
 static ReadOutcome
@@ -171,28 +159,13 @@ receive_into_protocol(Transport *self)
     if (deliver_get_buffer(self, -1, &view) < 0) {
         return GET_BUFFER_FAILED;
     }
-    Py_ssize_t size;
-    ReadOutcome outcome;
-    if (unlikely(needs_python(self, FAST_RECEIVE))) {
-        size = read_count(call_on_socket(self, STR(recv_into), view.obj), (size_t)view.len);
-        outcome = size > 0 ? READ_DONE : outcome_of_python(size);
-    } else {
-        size = recv(transport_descriptor(self), view.buf, (size_t)view.len, MSG_DONTWAIT);
-        outcome = size > 0 ? READ_DONE : outcome_of_call(size);
-    }
+    Py_ssize_t size =
+        unlikely(needs_python(self, FAST_RECEIVE))
+            ? receive_into_object(self, view.obj, (size_t)view.len)
+            : recv(transport_descriptor(self), view.buf, (size_t)view.len, MSG_DONTWAIT);
+    ReadOutcome outcome = size > 0 ? READ_DONE : outcome_of_call(size);
     count_read(self, Py_MAX(size, 0));
     return deliver_filled(self, &view, size) < 0 ? BUFFER_UPDATED_FAILED : outcome;
-}
-
-/* asyncio's TLS is a BufferedProtocol, so it never calls recv(). */
-static PyObject *
-receive_for_tls(Transport *self)
-{
-    PyObject *buffer = PyObject_CallFunction((PyObject *)&PyByteArray_Type, "i", SCRATCH_SIZE);
-    Py_ssize_t size = read_count(call_on_socket(self, STR(recv_into), buffer), SCRATCH_SIZE);
-    PyObject *data = size < 0 ? NULL : PySequence_GetSlice(buffer, 0, size);
-    Py_XDECREF(buffer);
-    return data;
 }
 
 static PyObject *
@@ -201,12 +174,14 @@ receive_object(Transport *self)
     if (!transport_has_socket(self)) {
         return PyObject_CallMethod(state.os, "read", "in", self->fd, self->max_size);
     }
-    if (self->delivery == DELIVER_TO_TLS) {
-        return receive_for_tls(self);
+    if (self->delivery != DELIVER_TO_TLS) {
+        return transport_call_socket(self, "recv", Py_BuildValue("(n)", self->max_size));
     }
-    PyObject *most = PyLong_FromSsize_t(self->max_size);
-    PyObject *data = call_on_socket(self, STR(recv), most);
-    Py_XDECREF(most);
+    /* asyncio's TLS is a BufferedProtocol, so it never calls recv(). */
+    PyObject *buffer = PyObject_CallFunction((PyObject *)&PyByteArray_Type, "i", SCRATCH_SIZE);
+    Py_ssize_t size = receive_into_object(self, buffer, SCRATCH_SIZE);
+    PyObject *data = size < 0 ? NULL : PySequence_GetSlice(buffer, 0, size);
+    Py_XDECREF(buffer);
     return data;
 }
 
@@ -217,7 +192,7 @@ receive_through_python(Transport *self)
     Py_buffer view;
     if (data == NULL || PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0) {
         Py_XDECREF(data);
-        return outcome_of_python(-1);
+        return outcome_of_call(-1);
     }
     count_read(self, view.len);
     ReadOutcome outcome = READ_EOF;
@@ -234,14 +209,14 @@ receive_through_python(Transport *self)
 /* One large read is usually followed by another, which goes straight into a bytes object of the
  * same size and so saves a copy. Whatever does not fit there goes to `overflow`. */
 static ReadOutcome
-receive_into_bytes(Transport *self, Py_ssize_t expected, char *overflow)
+receive_into_bytes(Transport *self, Py_ssize_t expected, char *overflow, Py_ssize_t most)
 {
     PyObject *bytes = PyBytes_FromStringAndSize(NULL, expected);
     if (bytes == NULL) {
         return READ_FAILED;
     }
     struct iovec vectors[] = {{PyBytes_AS_STRING(bytes), (size_t)expected},
-                              {overflow, (size_t)(self->max_size - expected)}};
+                              {overflow, (size_t)(most - expected)}};
     struct msghdr message = {.msg_iov = vectors, .msg_iovlen = 2};
     ssize_t size = recvmsg(transport_descriptor(self), &message, MSG_DONTWAIT);
     if (size <= 0) {
@@ -257,16 +232,16 @@ receive_into_bytes(Transport *self, Py_ssize_t expected, char *overflow)
 }
 
 static inline ReadOutcome
-receive_directly(Transport *self, char *buffer)
+receive_directly(Transport *self, char *buffer, Py_ssize_t most)
 {
-    Py_ssize_t expected = Py_MIN(self->last_read_size, self->max_size);
+    Py_ssize_t expected = Py_MIN(self->last_read_size, most);
     ssize_t size;
     if (unlikely(!transport_has_socket(self))) {
-        size = read(self->fd, buffer, (size_t)self->max_size);
+        size = read(self->fd, buffer, (size_t)most);
     } else if (unlikely(expected >= LARGE_READ) && deliver_needs_object(self)) {
-        return receive_into_bytes(self, expected, buffer);
+        return receive_into_bytes(self, expected, buffer, most);
     } else {
-        size = recv(transport_descriptor(self), buffer, (size_t)self->max_size, MSG_DONTWAIT);
+        size = recv(transport_descriptor(self), buffer, (size_t)most, MSG_DONTWAIT);
     }
     if (unlikely(size <= 0)) {
         return outcome_of_call(size);
@@ -281,14 +256,15 @@ transfer_receive(Transport *self)
     if (self->delivery == DELIVER_INTO_BUFFER && transport_has_socket(self)) {
         return receive_into_protocol(self);
     }
-    if (unlikely(self->max_size > SCRATCH_SIZE || needs_python(self, FAST_RECEIVE))) {
+    Py_ssize_t most = shared_load(self->max_size);
+    if (unlikely(most <= 0 || most > SCRATCH_SIZE || needs_python(self, FAST_RECEIVE))) {
         return receive_through_python(self);
     }
     char *buffer = scratch_take(self->loop);
     if (buffer == NULL) {
         return READ_FAILED;
     }
-    ReadOutcome outcome = receive_directly(self, buffer);
+    ReadOutcome outcome = receive_directly(self, buffer, most);
     scratch_give_back(self->loop, buffer);
     return outcome;
 }

@@ -60,6 +60,24 @@ tell_server(Transport *self, PyObject *server, PyObject *method)
     return discard_result(PyObject_VectorcallMethod(method, args, PYTHON_3_13 ? 2 : 1, NULL));
 }
 
+/* It may have closed since accept(). asyncio then drops the connection too, but by a failed
+ * assertion that leaves the socket to the collector (python/cpython#109564). */
+static int
+join_server(Transport *self, PyObject *server)
+{
+    PyObject *sockets = PyObject_GetAttr(server, STR(_sockets));
+    bool has_closed = sockets == Py_None;
+    if (discard_result(sockets) < 0) {
+        return -1;
+    }
+    if (has_closed) {
+        return transport_set_protocol(self, Py_None) < 0 ? -1 : transport_abort(self, NULL);
+    }
+    int status = tell_server(self, server, STR(_attach));
+    self->server = status == 0 ? Py_NewRef(server) : NULL;
+    return status;
+}
+
 static int
 announce(Transport *self, PyObject *protocol)
 {
@@ -105,8 +123,7 @@ transport_start(Transport *self, PyObject *server, PyObject *waiter)
     assert(self->fd >= 0 && self->server == NULL);
     int status = poller_reserve(self->loop, self->fd);
     if (status == 0 && null_if_none(server) != NULL) {
-        status = tell_server(self, server, STR(_attach));
-        self->server = status == 0 ? Py_NewRef(server) : NULL;
+        status = join_server(self, server);
     }
     if (status < 0 || schedule_start(self, null_if_none(waiter)) < 0) {
         PyObject *exception = PyErr_GetRaisedException();
@@ -117,7 +134,8 @@ transport_start(Transport *self, PyObject *server, PyObject *waiter)
         transport_release(self);
         return error_restore(exception);
     }
-    if (transport_has_socket(self)) { /* asyncio lets others watch a pipe. */
+    if (transport_has_socket(self) &&
+        !transport_is_closing(self)) { /* asyncio lets others watch a pipe. */
         poller_claim(self->loop, self->fd, (PyObject *)self);
     }
     return 0;

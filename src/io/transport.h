@@ -65,7 +65,7 @@ struct Transport {
     PyObject *dict, *weak_references;
     WriteQueue held; /* see batch.h */
     Py_ssize_t high_water, low_water;
-    Py_ssize_t max_size;      /* of one read */
+    Py_ssize_t max_size;      /* of one read; the program may set it to anything */
     uint64_t first_read_turn; /* of its current watch for reading; or NOT_WATCHING */
     uint32_t last_read_size;
     int fd;          /* -1 for TLS, which has none of its own */
@@ -179,7 +179,7 @@ int transport_adopt_socket(Transport *self, PyObject *socket, PyObject *extra);
 
 /* Register the descriptor and join `server`. In the next turn, call connection_made(), start
  * reading and complete `waiter`. Those two may be NULL or None. On failure the caller still owns
- * `file`, if there is one. */
+ * `file`, if there is one. If the server has closed, so does the transport, unannounced. */
 int transport_start(Transport *self, PyObject *server, PyObject *waiter);
 
 int transport_set_protocol(Transport *self, PyObject *protocol);
@@ -203,6 +203,9 @@ int transport_close_descriptor(Transport *self);
 
 /* The Python socket, created on first use. */
 PyObject *transport_socket(Transport *self);
+
+/* Call a method of that, with a tuple of `arguments`, which is stolen and may be NULL. */
+PyObject *transport_call_socket(Transport *self, const char *method, PyObject *arguments);
 
 /* `protocol.method()` or `protocol.method(arg)`, keeping the protocol alive. */
 static inline PyObject *

@@ -26,52 +26,30 @@ forgive_would_block(void)
     return would_block;
 }
 
+/* Call one of TransportBase's two ways to speak of an exception, as from an `except` block. */
+static int
+tell(Transport *self, const char *method, const char *message, PyObject *exception)
+{
+    PyObject *outer = except_begin(exception);
+    PyObject *result = PyObject_CallMethod((PyObject *)self, method, "sO", message, exception);
+    except_end(outer);
+    return discard_result(result);
+}
+
 int
 transport_report(Transport *self, const char *message, PyObject *exception)
 {
-    PyObject *protocol = Py_NewRef(self->protocol);
-    PyObject *context = Py_BuildValue("{sssOsOsO}", "message", message, "exception", exception,
-                                      "transport", self, "protocol", protocol);
-    Py_DECREF(protocol);
-    if (context == NULL) {
-        return -1;
-    }
-    PyObject *outer = except_begin(exception);
-    int status =
-        discard_result(call_method(STR(call_exception_handler), (PyObject *)self->loop, context));
-    except_end(outer);
-    Py_DECREF(context);
-    return status;
+    return tell(self, "_report", message, exception);
 }
 
 static int
-log_failure(Transport *self, const char *message, PyObject *exception)
-{
-    PyObject *debug = PyObject_GetAttrString(state.logger, "debug");
-    PyObject *args = debug == NULL ? NULL : Py_BuildValue("sOs", "%r: %s", self, message);
-    PyObject *keywords = args == NULL ? NULL : Py_BuildValue("{sO}", "exc_info", exception);
-    int status = keywords == NULL ? -1 : discard_result(PyObject_Call(debug, args, keywords));
-    Py_XDECREF(keywords);
-    Py_XDECREF(args);
-    Py_XDECREF(debug);
-    return status;
-}
-
-static int
-fail(Transport *self, const char *message, bool is_expected)
+fail(Transport *self, const char *method, const char *message)
 {
     if (error_leaves_loop()) {
         return -1;
     }
     PyObject *exception = PyErr_GetRaisedException();
-    int status = 0;
-    PyObject *outer = except_begin(exception);
-    if (!is_expected) {
-        status = transport_report(self, message, exception);
-    } else if (self->loop->debug) {
-        status = log_failure(self, message, exception);
-    }
-    except_end(outer);
+    int status = tell(self, method, message, exception);
     PyObject *report_failure = status < 0 ? PyErr_GetRaisedException() : NULL;
     transport_send_held_and_abort(self, exception);
     Py_DECREF(exception);
@@ -81,13 +59,13 @@ fail(Transport *self, const char *message, bool is_expected)
 int
 transport_fail(Transport *self, const char *message)
 {
-    return fail(self, message, PyErr_ExceptionMatches(PyExc_OSError));
+    return fail(self, "_tell_of_failure", message);
 }
 
 int
 transport_fail_aloud(Transport *self, const char *message)
 {
-    return fail(self, message, false);
+    return fail(self, "_report", message);
 }
 
 int

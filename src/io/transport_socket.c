@@ -82,6 +82,10 @@ transport_socket(Transport *self)
                      : PyObject_SetAttr(socket, STR(_closed), Py_False);
     if (status == 0 && self->file == NULL && transport_is_released(self) == released) {
         status = raw->tp_init(socket, args, NULL);
+        if (status < 0 && released && PyErr_ExceptionMatches(PyExc_OSError)) {
+            PyErr_Clear(); /* With no descriptor to spare, it is closed but of no kind. */
+            status = 0;
+        }
         /* An audit hook or another thread may have got in between. */
         if (status == 0 && (transport_is_released(self) || self->file != NULL)) {
             status =
@@ -95,6 +99,16 @@ transport_socket(Transport *self)
     Py_XDECREF(socket);
     Py_XDECREF(args);
     return status < 0 ? NULL : Py_NewRef(self->file);
+}
+
+PyObject *
+transport_call_socket(Transport *self, const char *method, PyObject *arguments)
+{
+    PyObject *socket = arguments == NULL ? NULL : transport_socket(self);
+    PyObject *result = socket == NULL ? NULL : PyObject_CallMethod(socket, method, "O", arguments);
+    Py_XDECREF(socket);
+    Py_XDECREF(arguments);
+    return result;
 }
 
 /* Leave the socket object closed and return its descriptor; or -1, with no exception, if its own

@@ -2,7 +2,6 @@
 
 #include "cpython/subclass.h"
 #include "io/batch.h"
-#include "loop/scratch.h"
 #include "support/calls.h"
 
 static PyObject *
@@ -83,30 +82,23 @@ transport_find_extra(Transport *self, PyObject *name, PyObject **value)
     return *value != NULL;
 }
 
-/* asyncio's plain transports inherit this method, so programs patch it on a base class. A wrapper
- * ends in the original, which reads `_extra`. */
-static PyObject *
-call_patched_extra_info(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
-{
-    PyObject *base =
-        call_function((PyObject *)&PySuper_Type, (PyObject *)Py_TYPE(self), (PyObject *)self);
-    PyObject *method = base == NULL ? NULL : PyObject_GetAttr(base, STR(get_extra_info));
-    PyObject *result = method ? PyObject_Vectorcall(method, args, (size_t)nargs, kwnames) : NULL;
-    Py_XDECREF(method);
-    Py_XDECREF(base);
-    return result;
-}
-
 static PyObject *
 Transport_get_extra_info(Transport *self, PyObject *const *args, Py_ssize_t nargs,
                          PyObject *kwnames)
 {
+    /* asyncio's plain transports inherit this method, so programs patch it on a base class. A
+     * wrapper ends in the original, which reads `_extra`. */
     if (patched(FAST_EXTRA_INFO) && self->fd >= 0) {
-        return call_patched_extra_info(self, args, nargs, kwnames);
+        return call_inherited((PyObject *)Py_TYPE(self)->tp_base, STR(get_extra_info),
+                              (PyObject *)self, args, nargs, kwnames);
     }
     static const Signature signature = {"get_extra_info", {&STR(name), &STR(default_)}, 2, 1, 2};
     PyObject *values[2], *value;
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0) {
+        return NULL;
+    }
+    /* What the program does to the socket must come after its writes so far. */
+    if (values[0] == STR(socket) && batch_send_held(self) < 0) {
         return NULL;
     }
     return self->ops->find_extra(self, values[0], &value) == 0 ? new_ref_or_none(values[1]) : value;
@@ -156,55 +148,21 @@ PyMethodDef transport_reading_methods[] = {
     {0},
 };
 
-static PyObject *
-describe(Transport *self)
-{
-    const char *name = class_name(Py_TYPE(self));
-    const char *status = transport_is_released(self)  ? " closed"
-                         : transport_is_closing(self) ? " closing"
-                                                      : "";
-    if (self->fd < 0) {
-        return PyUnicode_FromFormat("<%s%s>", name, status);
-    }
-    if (transport_is_released(self) || !self->loop->open) {
-        bool is_open_pipe = !transport_has_socket(self) && !transport_is_released(self);
-        return PyUnicode_FromFormat("<%s%s fd=%d%s>", name, status, self->fd,
-                                    is_open_pipe ? " open" : "");
-    }
-    size_t buffered = self->ops->buffer_size(self);
-    return PyUnicode_FromFormat("<%s%s fd=%d read=%s write=<%s, bufsize=%zu>>", name, status,
-                                self->fd,
-                                self->first_read_turn != NOT_WATCHING ? "polling" : "idle",
-                                buffered > 0 ? "polling" : "idle", buffered);
-}
-
-static PyObject *
-Transport_repr(PyObject *self)
-{
-    PyObject *text;
-    WITH_OBJECT_LOCKED(self, text = describe((Transport *)self));
-    return text;
-}
-
 /* Private attributes of asyncio's transports that asyncio itself, and some libraries, read. */
 
 static PyObject *
-read_sock(Transport *self)
+get_sock(Transport *self, void *unused)
 {
-    return (transport_is_released(self) || self->sockname == NULL) ? Py_NewRef(Py_None)
-                                                                   : transport_socket(self);
+    if (batch_send_held(self) < 0) {
+        return NULL;
+    }
+    bool has_none = transport_is_released(self) || !transport_has_socket(self);
+    return has_none ? Py_NewRef(Py_None) : transport_socket(self);
 }
+LOCKED_METHOD(get_sock)
 
 static PyObject *
-get_sock(PyObject *self, void *unused)
-{
-    PyObject *socket;
-    WITH_OBJECT_LOCKED(self, socket = read_sock((Transport *)self));
-    return socket;
-}
-
-static PyObject *
-read_extra(Transport *self)
+get_extra(Transport *self, void *unused)
 {
     PyObject *names[] = {STR(socket), STR(sockname), STR(peername)};
     for (size_t i = 0; self->sockname != NULL && i < sizeof names / sizeof *names; i++) {
@@ -220,52 +178,19 @@ read_extra(Transport *self)
     }
     return self->extra == NULL ? PyDict_New() : Py_NewRef(self->extra);
 }
+LOCKED_METHOD(get_extra)
 
 static PyObject *
-get_extra(PyObject *self, void *unused)
+get_buffer_size(Transport *self, void *unused)
 {
-    PyObject *extra;
-    WITH_OBJECT_LOCKED(self, extra = read_extra((Transport *)self));
-    return extra;
+    return PyLong_FromSize_t(self->ops->buffer_size(self));
 }
+LOCKED_METHOD(get_buffer_size)
 
 static PyObject *
-get_protocol(PyObject *self, void *unused)
+has_reached(PyObject *self, void *stage)
 {
-    return Transport_get_protocol_locked(self, NULL);
-}
-
-static int
-set_protocol(PyObject *self, PyObject *protocol, void *unused)
-{
-    protocol = protocol == NULL ? Py_None : protocol;
-    return discard_result(Transport_set_protocol_locked(self, &protocol, 1, NULL));
-}
-
-static PyObject *
-get_max_size(PyObject *self, void *unused)
-{
-    return PyLong_FromSsize_t(((Transport *)self)->max_size);
-}
-
-static int
-set_max_size(PyObject *self, PyObject *value, void *unused)
-{
-    Py_ssize_t size = value == NULL ? SCRATCH_SIZE : PyNumber_AsSsize_t(value, NULL);
-    if (size <= 0) {
-        if (!PyErr_Occurred()) {
-            PyErr_SetString(PyExc_ValueError, "max_size must be positive");
-        }
-        return -1;
-    }
-    ((Transport *)self)->max_size = size;
-    return 0;
-}
-
-static PyObject *
-get_closing(PyObject *self, void *unused)
-{
-    return Transport_is_closing(self, NULL);
+    return PyBool_FromLong(((Transport *)self)->stage >= *(TransportStage *)stage);
 }
 
 /* Libraries set the flag to take the socket over, since the loop then lets others watch it.
@@ -296,16 +221,19 @@ set_closing(PyObject *self, PyObject *value, void *unused)
 }
 
 static PyGetSetDef common_getsets[] = {
-    {.name = "max_size", .get = get_max_size, .set = set_max_size},
-    {.name = "_closing", .get = get_closing, .set = set_closing},
-    {.name = "_sock", .get = get_sock},
-    {.name = "_extra", .get = get_extra},
-    {.name = "_protocol", .get = get_protocol, .set = set_protocol},
+    {"_closing", has_reached, set_closing, .closure = &(TransportStage){TRANSPORT_CLOSING}},
+    {"_conn_lost", has_reached, .closure = &(TransportStage){TRANSPORT_LOST}},
+    {"_is_released", has_reached, .closure = &(TransportStage){TRANSPORT_RELEASED}},
+    {.name = "_sock", .get = (getter)get_sock_locked},
+    {.name = "_extra", .get = (getter)get_extra_locked},
+    {.name = "_buffer_size", .get = (getter)get_buffer_size_locked},
     {.name = "__dict__", .get = PyObject_GenericGetDict, .set = PyObject_GenericSetDict},
     {0},
 };
 
 static PyMemberDef common_members[] = {
+    {"max_size", T_PYSSIZET, offsetof(Transport, max_size), 0, NULL},
+    {"_server", T_OBJECT, offsetof(Transport, server), READONLY, NULL},
     {"_loop", T_OBJECT, offsetof(Transport, loop), READONLY, NULL},
     {"_sock_fd", T_INT, offsetof(Transport, fd), READONLY, NULL},
     {"_paused", T_BOOL, offsetof(Transport, reading_paused), READONLY, NULL},
@@ -424,7 +352,6 @@ transport_create_type(const TransportKind *kind)
         {Py_tp_finalize, Transport_finalize},
         {Py_tp_traverse, kind->traverse != NULL ? kind->traverse : transport_traverse},
         {Py_tp_clear, kind->clear != NULL ? kind->clear : transport_clear},
-        {Py_tp_repr, Transport_repr},
         {Py_tp_methods, common_methods},
         {Py_tp_members, common_members},
         {Py_tp_getset, common_getsets},
@@ -436,7 +363,10 @@ transport_create_type(const TransportKind *kind)
         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
         .slots = slots,
     };
-    PyTypeObject *type = subclass_create(&spec, kind->bases, TRANSPORT_BASE_SLOTS);
+    PyObject *bases =
+        PyTuple_Pack(kind->interface ? 3 : 2, state.TransportBase, kind->bases, kind->interface);
+    PyTypeObject *type = bases ? subclass_create(&spec, bases, TRANSPORT_BASE_SLOTS) : NULL;
+    Py_XDECREF(bases);
     if (type != NULL && add_kind_attributes(type, kind) < 0) {
         Py_CLEAR(type);
     }

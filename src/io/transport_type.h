@@ -9,9 +9,9 @@ extern PyMethodDef transport_reading_methods[];
 typedef struct {
     const char *name;
     int size;
-    PyObject *bases;
-    PyMethodDef *methods[4];   /* tables besides the common one; later ones win */
-    const char *sendfile_mode; /* for a kind that sendfile() and start_tls() accept */
+    PyObject *bases, *interface; /* asyncio's classes; the second may be NULL */
+    PyMethodDef *methods[4];     /* tables besides the common one; later ones win */
+    const char *sendfile_mode;   /* for a kind that sendfile() and start_tls() accept */
     /* For a kind with references of its own. They end with the defaults below. */
     traverseproc traverse;
     inquiry clear;

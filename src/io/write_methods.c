@@ -3,8 +3,6 @@
 #include "io/batch.h"
 #include "support/calls.h"
 
-enum { PARTS_ON_STACK = 16 };
-
 int
 check_data_type(PyObject *data, const char *expected)
 {
@@ -53,9 +51,15 @@ Transport_write(Transport *self, PyObject *const *args, Py_ssize_t nargs, PyObje
 LOCKED_KEYWORD_METHOD(Transport_write)
 
 static int
-write_items(Transport *self, PyObject *items, Py_buffer *views, Part *parts)
+write_items(Transport *self, PyObject *items)
 {
     Py_ssize_t count = PyTuple_GET_SIZE(items), held = 0;
+    Py_buffer *views = PyMem_Malloc((size_t)count * (sizeof(Py_buffer) + sizeof(Part)));
+    if (views == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    Part *parts = (Part *)(views + count);
     while (held < count &&
            part_from_object(PyTuple_GET_ITEM(items, held), &views[held], &parts[held]) == 0) {
         held++;
@@ -64,6 +68,7 @@ write_items(Transport *self, PyObject *items, Py_buffer *views, Part *parts)
     for (Py_ssize_t i = 0; i < held; i++) {
         PyBuffer_Release(&views[i]);
     }
+    PyMem_Free(views);
     return status;
 }
 
@@ -76,25 +81,8 @@ Transport_writelines(Transport *self, PyObject *const *args, Py_ssize_t nargs, P
         return NULL;
     }
     items = PySequence_Tuple(items);
-    if (items == NULL) {
-        return NULL;
-    }
-    size_t count = (size_t)PyTuple_GET_SIZE(items);
-    int status = -1;
-    if (count <= PARTS_ON_STACK) {
-        Py_buffer views[PARTS_ON_STACK];
-        Part parts[PARTS_ON_STACK];
-        status = write_items(self, items, views, parts);
-    } else {
-        Py_buffer *views = PyMem_Malloc(count * (sizeof(Py_buffer) + sizeof(Part)));
-        if (views == NULL) {
-            PyErr_NoMemory();
-        } else {
-            status = write_items(self, items, views, (Part *)(views + count));
-        }
-        PyMem_Free(views);
-    }
-    Py_DECREF(items);
+    int status = items == NULL ? -1 : write_items(self, items);
+    Py_XDECREF(items);
     return none_or_error(status);
 }
 LOCKED_KEYWORD_METHOD(Transport_writelines)

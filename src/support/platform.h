@@ -196,14 +196,6 @@ platform_close_may_wait(int socket)
            linger.l_linger != 0;
 }
 
-/* Whether the writing end of this pipe or socket turns readable when its reader has left.
- * On macOS a named pipe does not (python/cpython#145030). */
-static inline bool
-platform_signals_lost_reader(const struct stat *file)
-{
-    return true;
-}
-
 /* Whether a Unix socket's path is a name outside the file system, which Python gives as bytes. */
 static inline bool
 platform_is_abstract_path(const char *path, size_t size)

@@ -249,3 +249,30 @@ async def test_transport_can_be_marked_closing_to_hand_its_socket_on():
     ours.transport._closing = False
     ours.transport.close()
     assert await ours.ending() is None
+
+
+async def test_accepted_connection_calls_a_method_patched_on_asyncio_s_transport():
+    server = await asyncio.get_running_loop().create_server(Echo, "127.0.0.1", 0)
+    calls = spy_on(asyncio.selector_events._SelectorSocketTransport, "write")
+    with socket.create_connection(server.sockets[0].getsockname()) as client:
+        client.send(b"x")
+        await until(lambda: calls)
+        assert client.recv(1) == calls[0][1] == b"x"
+
+
+async def test_library_may_end_a_connection_with_its_own_error(loop_errors):
+    ours, _ = await connect(Recorder(), Recorder())
+    assert not ours.transport._conn_lost and ours.transport._server is None
+    ours.transport._fatal_error(error := KeyError(), "given up")
+    assert ours.transport._conn_lost and await ours.ending() is error
+    assert take_only(loop_errors)["message"] == "given up"
+
+
+async def test_pipe_of_a_child_can_be_reached():
+    child = await asyncio.create_subprocess_exec("cat", stdin=subprocess.PIPE)
+    transport = child.stdin.transport
+    assert transport._pipe.fileno() == transport._fileno
+    child.stdin.close()
+    await child.wait()
+    await child.stdin.wait_closed()
+    assert transport._pipe is None

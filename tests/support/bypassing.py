@@ -276,6 +276,42 @@ async def pipes(stage):
     await until(lambda: received.data)
 
 
+@calls(
+    TRANSPORT="_SelectorSocketTransport _SelectorDatagramTransport _make_socket_transport"
+    " _make_datagram_transport __init__ _read_ready write writelines write_eof close abort"
+    " pause_reading resume_reading _call_connection_lost sendto"
+)
+async def new_transports(stage):
+    stage.ready()
+    ours, peer = await protocols.connect(Recorder(), Recorder())
+    ours.transport.pause_reading()
+    ours.transport.resume_reading()
+    ours.transport.write(b"a")
+    ours.transport.writelines([b"b"])
+    ours.transport.write_eof()
+    await peer.lost
+    ours.transport.abort()
+    inbox = mock.Mock(asyncio.DatagramProtocol)
+    transport, _ = await stage.loop.create_datagram_endpoint(lambda: inbox, ("127.0.0.1", 0))
+    stage.closing(transport).sendto(b"x", transport.get_extra_info("sockname"))
+    await until(lambda: inbox.datagram_received.called)
+
+
+@calls(
+    PIPE_TRANSPORT="_UnixReadPipeTransport _UnixWritePipeTransport __init__ _read_ready write close"
+)
+async def new_pipes(stage):
+    stage.ready()
+    reading, writing = os.pipe()
+    _, received = await stage.loop.connect_read_pipe(Recorder, os.fdopen(reading, "rb", 0))
+    _, sent = await stage.loop.connect_write_pipe(Recorder, os.fdopen(writing, "wb", 0))
+    sent.transport.write(b"x")
+    await until(lambda: received.data)
+    for end in (sent, received):
+        end.transport.close()
+    await asyncio.gather(sent.lost, received.lost)
+
+
 def small_file(stage):
     file = stage.cleanup.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
     file.write(b"x")

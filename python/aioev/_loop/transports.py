@@ -1,7 +1,9 @@
 """Where the native socket and pipe transports enter asyncio's set-up code."""
 
 import asyncio
+import os
 import socket
+import stat
 from typing import Any
 
 from .. import _core
@@ -18,7 +20,7 @@ Waiter = asyncio.Future[None] | None
 def is_native(sock: socket.socket) -> bool:
     """Subclasses, mocks and other families keep asyncio's transports, which call their methods."""
     is_plain = type(sock) is PlainSocket and _family_of(sock) in _NATIVE_FAMILIES
-    return is_plain and not _core.patched("SOCKET_SETUP")
+    return is_plain and not _core.patched("SOCKET_SETUP") and not _core.patched("TRANSPORT")
 
 
 class Transports(LoopPart):
@@ -53,13 +55,25 @@ class Transports(LoopPart):
     def _make_read_pipe_transport(
         self, pipe: Any, protocol: asyncio.BaseProtocol, waiter: Waiter = None, extra: Any = None
     ) -> Any:
-        if extra is None and (native := self._open_pipe(pipe, False, protocol, waiter)):
-            return native
-        return StockLoop._make_read_pipe_transport(self, pipe, protocol, waiter, extra)
+        return self._make_pipe_transport(False, pipe, protocol, waiter, extra)
 
     def _make_write_pipe_transport(
         self, pipe: Any, protocol: asyncio.BaseProtocol, waiter: Waiter = None, extra: Any = None
     ) -> Any:
-        if extra is None and (native := self._open_pipe(pipe, True, protocol, waiter)):
-            return native
-        return StockLoop._make_write_pipe_transport(self, pipe, protocol, waiter, extra)
+        return self._make_pipe_transport(True, pipe, protocol, waiter, extra)
+
+    def _make_pipe_transport(
+        self, writes: bool, pipe: Any, protocol: asyncio.BaseProtocol, waiter: Waiter, extra: Any
+    ) -> Any:
+        """A terminal is left to asyncio, as is a file that it refuses."""
+        fd = pipe.fileno()
+        kind = stat.S_IFMT(os.fstat(fd).st_mode)
+        if kind not in (stat.S_IFIFO, stat.S_IFSOCK) or _core.patched("PIPE_TRANSPORT"):
+            make = (
+                StockLoop._make_write_pipe_transport
+                if writes
+                else StockLoop._make_read_pipe_transport
+            )
+            return make(self, pipe, protocol, waiter, extra)
+        os.set_blocking(fd, False)
+        return self._open_pipe(pipe, fd, writes, protocol, waiter, {**(extra or {}), "pipe": pipe})
