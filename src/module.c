@@ -10,7 +10,6 @@
 #include "io/lookup.h"
 #include "io/pipe.h"
 #include "io/sendfile.h"
-#include "io/socket_wait.h"
 #include "io/sockets.h"
 #include "io/stream.h"
 #include "io/tls/tls.h"
@@ -27,12 +26,10 @@
 #include "task/task.h"
 
 static PyMethodDef *const loop_method_tables[] = {
-    loop_methods,          schedule_methods,     turn_methods,
-    watch_methods,         future_loop_methods,  task_loop_methods,
-    stream_loop_methods,   tls_loop_methods,     datagram_loop_methods,
-    listener_loop_methods, sockets_loop_methods, sendfile_loop_methods,
-    pipe_loop_methods,     deferred_methods,     socket_wait_loop_methods,
-    view_methods,
+    loop_methods,          schedule_methods,      turn_methods,         watch_methods,
+    future_loop_methods,   task_loop_methods,     stream_loop_methods,  tls_loop_methods,
+    datagram_loop_methods, listener_loop_methods, sockets_loop_methods, sendfile_loop_methods,
+    pipe_loop_methods,     deferred_methods,      view_methods,
 };
 
 static int

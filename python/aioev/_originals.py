@@ -78,6 +78,7 @@ BYPASSED: dict[str, dict[object, str]] = {
         os: "sendfile",
         _Loop: "sock_sendfile _sock_sendfile_native _check_sendfile_params",
     },
+    "SENDFILE_HOOK": {_Loop: "_sendfile_native"},
     "TLS_RECORDS": {_ssl.SSLObject: "read write"} if _ssl else {},
     "LOOKUP": {
         socket: "getaddrinfo",
@@ -88,10 +89,11 @@ BYPASSED: dict[str, dict[object, str]] = {
     "EXECUTOR": {_Loop: "run_in_executor"},
     "SOCKET_CALLS": {
         _Loop: "sock_recv sock_recv_into sock_recvfrom sock_recvfrom_into sock_sendall"
-        " sock_sendto sock_connect sock_accept",
+        " sock_connect sock_accept",
         asyncio.base_events: "_check_ssl_socket",
     },
     "TLS_LAYER": {
+        _Loop: "_make_ssl_transport",
         sslproto: "SSLProtocol _create_transport_context",
         sslproto.SSLProtocol: "__init__ connection_made connection_lost buffer_updated"
         " eof_received",

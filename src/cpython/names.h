@@ -100,8 +100,8 @@
     /* streams */                                                                                  \
     X(_buffer) X(_eof) X(_limit) X(_stream_reader_wr) X(_waiter)                                   \
     /* TLS */                                                                                      \
-    X(_check_socket) X(_msg_callback) X(_on_timeout) X(_sslobj) X(cipher) X(compression)           \
-    X(do_handshake) X(getblocking) X(getpeercert) X(keylog_filename) X(peercert) X(pending)        \
-    X(read) X(ssl_object) X(sslcontext) X(unwrap) X(write)                                         \
+    X(_check_socket) X(_msg_callback) X(_on_timeout) X(begin_handshake) X(begin_shutdown)          \
+    X(do_handshake) X(end_handshake) X(getblocking) X(keylog_filename) X(linger) X(pending)        \
+    X(read) X(stop_timer) X(unwrap) X(write)                                                       \
     ACCELERATE_NAMES(X) PROFILER_NAMES(X)
 // clang-format on

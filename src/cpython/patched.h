@@ -14,7 +14,7 @@
     X(RUN_HANDLE) X(RUN_ONCE) X(RUN_FOREVER) X(TIME) X(CLOCK) X(GET_DEBUG) X(CREATE_FUTURE) X(CREATE_TASK)        \
     X(WATCH) X(STREAM_READER) X(EXTRA_INFO) X(RECEIVE) X(SEND) X(ACCEPT) X(CONNECT) X(PIPE)        \
     X(SENDFILE) X(TLS_RECORDS) X(LOOKUP) X(EXECUTOR) X(SOCKET_CALLS) X(START_TLS)                \
-    X(TRANSPORT) X(PIPE_TRANSPORT) X(SOCKET_SETUP) X(TLS_LAYER) X(NEW_SOCKET) X(CHILD)
+    X(TRANSPORT) X(PIPE_TRANSPORT) X(SOCKET_SETUP) X(TLS_LAYER) X(NEW_SOCKET) X(CHILD) X(SENDFILE_HOOK)
 
 /* Their names are in aioev/_accelerate/families.py, and are watched from the first accelerate(). */
 #define ACCELERATED_PATHS(X)                                                                       \

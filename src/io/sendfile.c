@@ -30,41 +30,14 @@ send_block(int socket, int file, off_t position, size_t wanted, bool *is_finishe
     return Py_MAX(sent, 0);
 }
 
-/* (bytes sent, is finished) */
-static PyObject *
-attempt(Loop *loop, int socket, int file, off_t position, size_t wanted)
-{
-    bool is_finished;
-    PyThreadState *thread = PyEval_SaveThread(); /* The disk may be slow. */
-    ssize_t sent = send_block(socket, file, position, wanted, &is_finished);
-    PyEval_RestoreThread(thread);
-    if (sent < 0) {
-        return PyErr_SetFromErrno(PyExc_OSError);
-    }
-    shared_add(loop->stats.bytes_written, (uint64_t)sent);
-    return Py_BuildValue("nO", sent, is_finished ? Py_True : Py_False);
-}
-
-/* (socket, file's descriptor, position, bytes wanted or 0 for all) */
-static PyObject *
-Loop_attempt_sendfile(Loop *self, PyObject *args)
-{
-    PyObject *socket;
-    int file;
-    long long position;
-    Py_ssize_t wanted;
-    if (!PyArg_ParseTuple(args, "O!iLn", state.socket, &socket, &file, &position, &wanted)) {
-        return NULL;
-    }
-    return attempt(self, socket_descriptor(socket), file, position, (size_t)wanted);
-}
-
-/* Returns the socket's descriptor if nothing must go before the file, and otherwise -1. */
+/* Returns the socket's descriptor if nothing must go before the file, and otherwise -1, which
+ * fails. */
 static int
-take_turn(Stream *stream)
+take_turn(Stream *stream, bool is_lent)
 {
     Transport *transport = &stream->base;
-    if (stream->queue.size > 0 || transport->held.size > 0 || stream->drained != NULL) {
+    if (stream->queue.size > 0 || transport->held.size > 0 ||
+        (stream->drained != NULL && !is_lent)) {
         return -1;
     }
     /* asyncio pauses reading until sendfile() returns, which cancels a read that is queued. */
@@ -73,28 +46,32 @@ take_turn(Stream *stream)
     return transport_descriptor(transport);
 }
 
-/* The same for a stream in place of the socket. What fails here fails again on the longer way. */
+/* (stream, whether it has lent its socket, file's descriptor, position, bytes wanted or 0 for all)
+ * -> (bytes sent, is finished) */
 static PyObject *
-Loop_send_file_at_once(Loop *self, PyObject *args)
+Loop_attempt_sendfile(Loop *self, PyObject *args)
 {
     PyObject *stream;
-    int file, fd;
+    int is_lent, file, socket;
     long long position;
     Py_ssize_t wanted;
-    if (!PyArg_ParseTuple(args, "O!iLn", StreamType, &stream, &file, &position, &wanted)) {
+    if (!PyArg_ParseTuple(args, "O!piLn", StreamType, &stream, &is_lent, &file, &position,
+                          &wanted)) {
         return NULL;
     }
-    WITH_OBJECT_LOCKED(stream, fd = take_turn((Stream *)stream));
-    PyObject *result = fd < 0 ? NULL : attempt(self, fd, file, position, (size_t)wanted);
-    if (fd >= 0 && (result != NULL || !PyErr_ExceptionMatches(PyExc_OSError))) {
-        return result;
+    WITH_OBJECT_LOCKED(stream, socket = take_turn((Stream *)stream, is_lent));
+    bool is_finished;
+    PyThreadState *thread = PyEval_SaveThread(); /* The disk may be slow. */
+    ssize_t sent = send_block(socket, file, position, (size_t)wanted, &is_finished);
+    PyEval_RestoreThread(thread);
+    if (sent < 0) {
+        return PyErr_SetFromErrno(PyExc_OSError);
     }
-    PyErr_Clear();
-    return Py_BuildValue("iO", 0, Py_False);
+    shared_add(self->stats.bytes_written, (uint64_t)sent);
+    return Py_BuildValue("nO", sent, is_finished ? Py_True : Py_False);
 }
 
 PyMethodDef sendfile_loop_methods[] = {
     {"_attempt_sendfile", AS_METHOD(Loop_attempt_sendfile), METH_VARARGS, NULL},
-    {"_send_file_at_once", AS_METHOD(Loop_send_file_at_once), METH_VARARGS, NULL},
     {0},
 };

@@ -4,12 +4,28 @@
 #include "io/transport.h"
 #include "io/write_methods.h"
 #include "loop/scratch.h"
+#include "loop/watch.h"
 #include "support/calls.h"
+#include "task/future.h"
 
 static inline bool
 is_plain_socket(Loop *loop, PyObject *socket)
 {
     return likely(Py_IS_TYPE(socket, (PyTypeObject *)state.socket) && !loop->debug);
+}
+
+/* Whether a system call can stand in for the socket's method, which may block or time out. */
+static bool
+can_bypass(Loop *loop, PyObject *socket, FastPaths path)
+{
+    if (!is_plain_socket(loop, socket) || patched(path)) {
+        return false;
+    }
+    int blocks = result_is_true(call_method(STR(getblocking), socket));
+    if (unlikely(blocks < 0)) {
+        PyErr_Clear(); /* A patch has raised it, and asyncio would not have asked. */
+    }
+    return blocks == 0;
 }
 
 static inline int
@@ -57,8 +73,7 @@ Loop_attempt_recv(Loop *self, PyObject *const *args, Py_ssize_t nargs)
     }
     int overflow;
     long size = PyLong_CheckExact(args[1]) ? PyLong_AsLongAndOverflow(args[1], &overflow) : 0;
-    if (!is_plain_socket(self, args[0]) || patched(FAST_RECEIVE) || size <= 0 ||
-        size > SCRATCH_SIZE) {
+    if (size <= 0 || size > SCRATCH_SIZE || !can_bypass(self, args[0], FAST_RECEIVE)) {
         return attempt_method(self, STR(recv), args, nargs);
     }
     char *buffer = scratch_take(self);
@@ -78,7 +93,7 @@ Loop_attempt_recv_into(Loop *self, PyObject *const *args, Py_ssize_t nargs)
     if (check_count(nargs, 2) < 0) {
         return NULL;
     }
-    if (!is_plain_socket(self, args[0]) || patched(FAST_RECEIVE)) {
+    if (!can_bypass(self, args[0], FAST_RECEIVE)) {
         return attempt_method(self, STR(recv_into), args, nargs);
     }
     Py_buffer view;
@@ -97,7 +112,7 @@ Loop_attempt_recv_into(Loop *self, PyObject *const *args, Py_ssize_t nargs)
 static Py_ssize_t
 send_some(Loop *loop, PyObject *const *args, const Part *part)
 {
-    if (is_plain_socket(loop, args[0]) && !patched(FAST_SEND)) {
+    if (can_bypass(loop, args[0], FAST_SEND)) {
         ssize_t sent =
             send(socket_descriptor(args[0]), part->data, part->size, PLATFORM_SEND_FLAGS);
         return sent >= 0 ? sent : discard_result(none_if_waiting());
@@ -111,7 +126,7 @@ send_some(Loop *loop, PyObject *const *args, const Part *part)
     return PyErr_Occurred() ? -1 : Py_MAX(sent, 0);
 }
 
-/* Send what fits, and return a view of the rest; or None if all was sent. */
+/* Send what fits, and return how much that was; or None if it was all. */
 static PyObject *
 Loop_attempt_send(Loop *self, PyObject *const *args, Py_ssize_t nargs)
 {
@@ -126,32 +141,21 @@ Loop_attempt_send(Loop *self, PyObject *const *args, Py_ssize_t nargs)
     if (sent < 0 || (size_t)sent >= part.size) {
         return none_or_error((int)Py_MIN(sent, 0));
     }
-    PyObject *rest = PyMemoryView_FromObject(args[1]);
-    if (rest != NULL) {
-        Py_SETREF(rest, PyObject_CallMethod(rest, "cast", "s", "B"));
-    }
-    if (rest != NULL) {
-        Py_SETREF(rest, PySequence_GetSlice(rest, sent, PY_SSIZE_T_MAX));
-    }
-    return rest;
+    return PyLong_FromSsize_t(sent);
 }
 
-/* Whether asyncio would only pass `place` to the real connect(), which would not block; or -1. */
-static int
+/* Whether asyncio would only pass `place` to the real connect(), which would not block. */
+static bool
 can_connect_directly(Loop *loop, PyObject *socket, PyObject *place, Address *address)
 {
-    if (!is_plain_socket(loop, socket) || loop_gives_way(loop, FAST_CONNECT)) {
-        return 0;
-    }
-    int blocks = result_is_true(call_method(STR(getblocking), socket));
-    if (blocks != 0) {
-        return blocks < 0 ? -1 : 0;
+    if (loop_gives_way(loop, FAST_CONNECT) || !can_bypass(loop, socket, FAST_CONNECT)) {
+        return false;
     }
     /* The kernel's flag can differ from the object's: all duplicates of a descriptor share it. */
     int fd = socket_descriptor(socket), family = platform_socket_family(fd);
     if (!address_family_is_known(family) || descriptor_blocks(fd) ||
         !address_parse(family, place, address)) {
-        return 0;
+        return false;
     }
     /* asyncio fills an IPv6 address up to four items, which audit hooks and errors then show. */
     return family != AF_INET6 || PyTuple_GET_SIZE(place) == 4;
@@ -161,13 +165,14 @@ can_connect_directly(Loop *loop, PyObject *socket, PyObject *place, Address *add
 static PyObject *
 Loop_attempt_connect(Loop *self, PyObject *const *args, Py_ssize_t nargs)
 {
-    Address address;
-    int can =
-        check_count(nargs, 2) < 0 ? -1 : can_connect_directly(self, args[0], args[1], &address);
-    if (can <= 0) {
-        return none_or_error(can);
+    if (check_count(nargs, 2) < 0) {
+        return NULL;
     }
+    Address address;
     PyObject *socket = args[0], *place = args[1];
+    if (!can_connect_directly(self, socket, place, &address)) {
+        return Py_NewRef(Py_None);
+    }
     if (PySys_Audit("socket.connect", "OO", socket, place) < 0) {
         return NULL;
     }
@@ -185,7 +190,7 @@ static PyObject *
 Loop_open_socket(Loop *self, PyObject *args)
 {
     int family, type, protocol;
-    if (loop_gives_way(self, FAST_NEW_SOCKET) || audit_hooks_exist() ||
+    if (patched(FAST_NEW_SOCKET) || audit_hooks_exist() ||
         !PyArg_ParseTuple(args, "iii", &family, &type, &protocol) || type != SOCK_STREAM) {
         PyErr_Clear();
         return Py_NewRef(Py_None);
@@ -196,7 +201,60 @@ Loop_open_socket(Loop *self, PyObject *args)
                                           protocol, fd);
 }
 
+static int
+run_socket_ready(Loop *loop, PyObject *future, PyObject *unused)
+{
+    return future_resolve(future, Py_None);
+}
+
+static const Job socket_ready_job = {.run = run_socket_ready, .kind = JOB_INTERNAL, .once = true};
+
+/* (descriptor, whether for writing) -> a future that is done once the socket is ready. */
+static PyObject *
+Loop_watch_once(Loop *self, PyObject *const *args, Py_ssize_t nargs)
+{
+    int fd = check_count(nargs, 2) < 0 ? -1 : PyObject_AsFileDescriptor(args[0]);
+    bool is_free = fd >= 0 && watch_check_no_transport(self, fd, args[0]) == 0;
+    PyObject *future = is_free ? future_create(self) : NULL;
+    if (future != NULL && watch_set(self, fd, args[1] == Py_True ? SIDE_WRITE : SIDE_READ,
+                                    &socket_ready_job, future, NULL) < 0) {
+        Py_CLEAR(future);
+    }
+    return future;
+}
+
+/* The same arguments and that future. A watch that has taken its place stays. */
+static PyObject *
+Loop_end_watch(Loop *self, PyObject *args)
+{
+    int fd, writes;
+    PyObject *future;
+    if (!PyArg_ParseTuple(args, "ipO", &fd, &writes, &future)) {
+        return NULL;
+    }
+    return none_or_error(watch_remove(self, fd, writes ? SIDE_WRITE : SIDE_READ, future));
+}
+
+/* A descriptor to watch for a child's exit. Many builds of Python lack os.pidfd_open(). */
+static PyObject *
+Loop_open_child(PyObject *self, PyObject *number)
+{
+    int pid;
+    if (!PyArg_Parse(number, "i", &pid)) {
+        return NULL;
+    }
+    int fd = platform_open_child(pid);
+    PyObject *result = fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+    if (result == NULL && fd >= 0) {
+        close(fd);
+    }
+    return result;
+}
+
 PyMethodDef sockets_loop_methods[] = {
+    {"_watch_once", AS_METHOD(Loop_watch_once), METH_FASTCALL, NULL},
+    {"_end_watch", AS_METHOD(Loop_end_watch), METH_VARARGS, NULL},
+    {"_open_child", Loop_open_child, METH_O, NULL},
     {"_open_socket", AS_METHOD(Loop_open_socket), METH_VARARGS, NULL},
     {"_attempt", AS_METHOD(Loop_attempt), METH_FASTCALL, NULL},
     {"_attempt_recv", AS_METHOD(Loop_attempt_recv), METH_FASTCALL, NULL},

@@ -1,4 +1,4 @@
-/* The attempts that the sock_*() coroutines make between their waits. None of them blocks. */
+/* The attempts that the sock_*() coroutines make, none of which blocks, and the waits between. */
 #pragma once
 
 #include "cpython/state.h"

@@ -279,8 +279,8 @@ LOCKED_METHOD(Stream_reclaim_socket)
 static PyMethodDef stream_methods[] = {
     {"write_eof", Stream_write_eof_locked, METH_NOARGS, "write_eof($self, /)\n--\n\n"},
     {"can_write_eof", stream_can_write_eof, METH_NOARGS, "can_write_eof($self, /)\n--\n\n"},
-    {"_lend_socket", Stream_lend_socket_locked, METH_NOARGS, NULL},
-    {"_reclaim_socket", Stream_reclaim_socket_locked, METH_NOARGS, NULL},
+    {"_make_empty_waiter", Stream_lend_socket_locked, METH_NOARGS, NULL},
+    {"_reset_empty_waiter", Stream_reclaim_socket_locked, METH_NOARGS, NULL},
     {0},
 };
 

@@ -1,16 +1,20 @@
 import asyncio
+import contextlib
 import errno
 import os
 import socket
 import ssl
 import sys
 import threading
+import time
 from unittest import mock
 
 import pytest
 from support.protocols import Recorder, assert_same, attach, noise
 from support.sockets import non_blocking, read_to_eof, reset_on_close, tcp_pair, unix_pair
 from support.waiting import turns
+
+TCP_SYN_SENT = 2
 
 
 async def recv(sock, size):
@@ -362,9 +366,56 @@ async def test_audit_hooks_see_the_addresses():
 
 
 async def test_threads_run_while_a_socket_that_was_made_blocking_connects():
-    listener = socket.create_server(("127.0.0.1", 0), backlog=0)
+    def interrupt():
+        while client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] != TCP_SYN_SENT:
+            time.sleep(0.001)
+        client.shutdown(socket.SHUT_RDWR)
+
+    listener = socket.create_server(("127.0.0.1", 0), backlog=0)  # which the first client fills
     with socket.create_connection(listener.getsockname()), non_blocking(socket.socket()) as client:
         os.set_blocking(client.fileno(), True)
-        threading.Timer(0.02, listener.accept).start()  # Only that makes room in the queue.
-        await asyncio.get_running_loop().sock_connect(client, listener.getsockname())
-        assert client.getpeername() == listener.getsockname()
+        (thread := threading.Thread(target=interrupt)).start()
+        with pytest.raises(ConnectionError):
+            await asyncio.get_running_loop().sock_connect(client, listener.getsockname())
+        thread.join()
+
+
+@pytest.mark.parametrize("receive", [recv, recv_into])
+async def test_socket_with_a_timeout_times_out(receive):
+    near, _far = tcp_pair()
+    near.settimeout(0.001)
+    with pytest.raises(TimeoutError):
+        await receive(near, 1)
+
+
+async def test_blocking_socket_sends_all_before_another_task_can():
+    loop, (near, far) = asyncio.get_running_loop(), tcp_pair()
+    for sock in (near, far):
+        sock.setblocking(True)
+    parts = noise(500_000), noise(500_001)
+    receiving = loop.run_in_executor(None, far.makefile("rb").read)
+    await asyncio.gather(*(loop.sock_sendall(near, part) for part in parts))
+    near.close()
+    assert_same(await receiving, b"".join(parts))
+
+
+async def test_datagram_that_waited_for_room_goes_in_the_turn_that_finds_it(short_dir):
+    loop = asyncio.get_running_loop()
+    sender, receiver = (
+        non_blocking(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)) for _ in range(2)
+    )
+    receiver.bind(path := f"{short_dir}/r")
+    sender.connect(path)
+
+    def until_it_blocks(call, argument):
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                call(argument)
+
+    until_it_blocks(sender.send, b"filler")
+    sending = await started(loop.sock_sendto(sender, b"first", path))
+    until_it_blocks(receiver.recv, 16)
+    await turns(2)
+    await loop.sock_sendto(sender, b"second", path)
+    await sending
+    assert [receiver.recv(16), receiver.recv(16)] == [b"first", b"second"]

@@ -234,3 +234,13 @@ async def test_upgrade_by_hand_with_asyncios_own_tls_protocol(tls):
     client.transport.close()
     assert await served.lost is None
     assert served.data == b"secret"
+
+
+async def test_upgrade_of_a_transport_that_is_aborted_meanwhile_gives_none(tls):
+    loop, (near, _far) = asyncio.get_running_loop(), tcp_pair()
+    transport, ours = await loop.create_connection(Recorder, sock=near)
+    upgrade = loop.start_tls(transport, ours, tls.client, server_hostname="localhost")
+    upgrading = asyncio.create_task(upgrade)
+    await turns()
+    transport.abort()
+    assert await upgrading is None

@@ -4,8 +4,10 @@ import asyncio
 import gc
 import os
 import select
+import socket
 import ssl
 import weakref
+from unittest import mock
 
 import pytest
 from support.protocols import Recorder, assert_same, connect, noise
@@ -102,7 +104,7 @@ async def test_close_delivers_everything_written_before_it(tls):
 
 
 async def test_shutdown_timeout_frees_a_connection_with_a_silent_peer(tls):
-    (_, writer), (_, server_writer) = await tls_streams(tls, ssl_shutdown_timeout=0.1)
+    (_, writer), (_, server_writer) = await tls_streams(tls, ssl_shutdown_timeout=0.01)
     server_writer.transport.pause_reading()
     writer.close()
     closing = asyncio.ensure_future(writer.wait_closed())
@@ -199,3 +201,29 @@ async def test_peername_is_known_after_answering_a_client_that_has_said_goodbye(
     writer.write(b"answer\n")
     await writer.drain()
     assert writer.get_extra_info("peername") is not None
+
+
+async def close_with_input_held_and_the_end_of_file(tls):
+    ours, peer = await connect(Recorder(), Recorder(), "tls", tls)
+    await turns()
+    ours.transport.pause_reading()
+    peer.transport.write(b"held")
+    peer.transport.get_extra_info("socket").shutdown(socket.SHUT_WR)
+    await turns()
+    ours.transport.close()
+    return ours
+
+
+async def test_input_from_before_the_end_of_file_can_be_read_after_close(tls):
+    ours = await close_with_input_held_and_the_end_of_file(tls)
+    assert ours.events == ["made"]
+    ours.transport.resume_reading()
+    assert await ours.ending() is None
+    assert (ours.events, ours.data) == (["made", "data", "eof", "lost"], b"held")
+
+
+@pytest.mark.aioev_only  # Stock asyncio waits for ever.
+async def test_close_does_not_wait_long_for_a_paused_protocol_and_loses_nothing(tls):
+    with mock.patch("aioev._loop.tls.LINGER_SECONDS", 0):
+        ours = await close_with_input_held_and_the_end_of_file(tls)
+    assert (await ours.ending(), ours.data) == (None, b"held")

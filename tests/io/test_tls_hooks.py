@@ -11,6 +11,7 @@ import pytest
 from support.errors import take_only
 from support.protocols import Echo, Recorder, connect
 from support.sockets import tcp_pair
+from support.tls_peer import serve_hand_driven_client
 from support.waiting import until
 
 
@@ -196,3 +197,35 @@ def test_unknown_layout_of_the_c_object_costs_one_warning(new_loop, tls):
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.stdout == "b'hello'\n"
     assert result.stderr.count("does not recognise this Python's _ssl module") == 1
+
+
+@pytest.mark.batching_too
+@pytest.mark.parametrize(
+    ("event", "error", "messages"),
+    [
+        ("data", KeyError, ["Fatal error on SSL protocol"]),
+        ("data", ssl.SSLError, []),
+        ("data", asyncio.CancelledError, ["Fatal error: protocol.buffer_updated() call failed."]),
+        ("eof", KeyError, ["Error calling eof_received()"]),
+        ("eof", asyncio.CancelledError, []),
+    ],
+)
+async def test_failing_protocol_is_closed_after_its_writes_and_then_reported(
+    tls, event, error, messages
+):
+    def fail(_):
+        served.transport.write(b"last words")
+        raise error
+
+    reports = []
+    asyncio.get_running_loop().set_exception_handler(
+        lambda _, report: reports.append((report["message"], report["transport"].is_closing()))
+    )
+    client = await serve_hand_driven_client(served := Recorder(**{event: fail}), tls)
+    client.tls.write(b"request")
+    with pytest.raises(ssl.SSLWantReadError):
+        client.tls.unwrap()
+    client.sock.send(client.records())
+    assert type(await served.ending()) is error
+    assert reports == [(message, issubclass(error, Exception)) for message in messages]
+    assert await client.complete(client.tls.read) == b"last words"

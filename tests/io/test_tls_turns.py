@@ -48,6 +48,11 @@ def resume_and_close_at_once(ours, peer):
     ours.transport.close()
 
 
+def pause_after_close(ours, _peer):
+    ours.transport.close()
+    ours.transport.pause_reading()
+
+
 def resume_after_the_goodbye(ours, peer):
     peer.transport.pause_reading()
     write_and_close(ours, peer)
@@ -97,6 +102,7 @@ SCRIPTS = [
     close_in_mid_download,
     close_with_input_held,
     resume_and_close_at_once,
+    pause_after_close,
     resume_after_the_goodbye,
     resume_after_the_end_of_file,
     close_on_the_last_data,

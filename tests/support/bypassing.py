@@ -201,9 +201,7 @@ async def stream_socket_calls(stage):
     assert await stage.loop.sock_recv_into(far, bytearray(1)) == 1
 
 
-@calls(
-    RECEIVE="recvfrom", SEND="sendto", SOCKET_CALLS="sock_recvfrom sock_recvfrom_into sock_sendto"
-)
+@calls(RECEIVE="recvfrom", SEND="sendto", SOCKET_CALLS="sock_recvfrom sock_recvfrom_into")
 async def datagram_socket_calls(stage):
     near, far = stage.udp_pair()
     stage.ready(near, far)
@@ -326,7 +324,10 @@ async def file_through_a_socket(stage):
     assert await stage.loop.sock_sendfile(near, file) == 1
 
 
-@calls(SENDFILE="sendfile sock_sendfile _sock_sendfile_native _check_sendfile_params")
+@calls(
+    SENDFILE="sendfile sock_sendfile _sock_sendfile_native _check_sendfile_params",
+    SENDFILE_HOOK="_sendfile_native",
+)
 async def file_through_a_transport(stage):
     (near, _), file = stage.tcp_pair(), small_file(stage)
     transport = stage.closing((await attach(Recorder(), near)).transport)
@@ -350,7 +351,10 @@ async def tls_records(stage):
     await until(lambda: pair[1].data)
 
 
-@calls(TLS_LAYER="SSLProtocol __init__ connection_made connection_lost buffer_updated eof_received")
+@calls(
+    TLS_LAYER="_make_ssl_transport SSLProtocol __init__ connection_made connection_lost"
+    " buffer_updated eof_received"
+)
 async def tls_connection(stage):
     stage.ready()
     client, served = await protocols.connect(Recorder(), Recorder(), "tls", stage.tls)

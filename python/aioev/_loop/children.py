@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import os
 import threading
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from .._core import patched
@@ -60,16 +62,17 @@ class Children(LoopPart):
 
     def _watch_child(self, transport: Any) -> None:
         try:
-            # As a file, it is closed even if the loop closes first.
-            pidfd = _Descriptor(self._open_child(transport.get_pid()))
+            pidfd = self._open_child(transport.get_pid())
         except OSError:  # an old kernel, a sandbox, or no descriptor to spare
             threading.Thread(target=self._wait_in_thread, args=(transport,), daemon=True).start()
         else:
-            self._add_reader(pidfd, self._child_exited, pidfd, transport)
+            close = weakref.finalize(transport, os.close, pidfd)  # in case the loop closes first
+            close.atexit = False
+            self._add_reader(pidfd, self._child_exited, pidfd, close, transport)
 
-    def _child_exited(self, pidfd: "_Descriptor", transport: Any) -> None:
+    def _child_exited(self, pidfd: int, close: Callable[[], None], transport: Any) -> None:
         self._remove_reader(pidfd)
-        pidfd.close()
+        close()
         # A turn later, so that output which is already in the pipes comes first.
         self.call_soon(_publish_exit, transport)
 
@@ -83,18 +86,3 @@ class Children(LoopPart):
             unix_events.logger.warning(
                 "Loop %r that handles pid %r is closed", self, transport.get_pid()
             )
-
-
-class _Descriptor:
-    def __init__(self, number: int) -> None:
-        self._number = number
-
-    def fileno(self) -> int:
-        return self._number
-
-    def close(self, close_number: Any = os.close) -> None:
-        number, self._number = self._number, -1
-        if number >= 0:
-            close_number(number)
-
-    __del__ = close

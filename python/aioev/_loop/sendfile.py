@@ -7,7 +7,8 @@ import sys
 from typing import Any
 
 from .. import _core
-from .private import LoopPart, StockLoop
+from .private import StockLoop
+from .sockets import Sockets
 
 
 class _AnyStream:
@@ -24,17 +25,26 @@ def _descriptor_of(file: Any) -> int:
         return -1
 
 
-class Sendfile(LoopPart):
+class Sendfile(Sockets):
+    _transports: dict[int, Any]
+
     async def _sendfile_native(
         self, transport: Any, file: Any, offset: int, count: int | None
     ) -> Any:
         if not isinstance(transport, _core.StreamTransport):
             return await StockLoop._sendfile_native(self, transport, file, offset, count)
-        source, sent, is_finished = -1, 0, False
-        if not _core.patched("SENDFILE", self):
-            StockLoop._check_sendfile_params(self, _AnyStream, file, offset, count)
-            source, most = _descriptor_of(file), min(count or 0, sys.maxsize)
-            sent, is_finished = self._send_file_at_once(transport, source, offset, most)
+        if _core.patched("SENDFILE_HOOK") or _core.patched("SENDFILE", self):
+            self._transports[transport._sock_fd] = transport  # where asyncio expects to find it
+            try:
+                return await StockLoop._sendfile_native(self, transport, file, offset, count)
+            finally:
+                self._transports.pop(transport._sock_fd, None)
+        StockLoop._check_sendfile_params(self, _AnyStream, file, offset, count)
+        source, most = _descriptor_of(file), min(count or 0, sys.maxsize)
+        try:
+            sent, is_finished = self._attempt_sendfile(transport, False, source, offset, most)
+        except OSError:  # Either it is not the file's turn yet, or this will happen again.
+            sent, is_finished = 0, False
         if not is_finished:
             sent = await self._send_rest_of_file(transport, file, source, offset, count, sent)
         await asyncio.sleep(0)  # A run of small files must not starve other work.
@@ -43,17 +53,19 @@ class Sendfile(LoopPart):
     async def _send_rest_of_file(
         self, transport: Any, file: Any, source: int, offset: int, count: int | None, sent: int
     ) -> int:
-        drained = transport._lend_socket()
+        drained = transport._make_empty_waiter()
         was_reading = transport.is_reading()
         try:
             transport.pause_reading()
             await drained
             if (sock := transport._sock) is None:
                 raise ConnectionError("Connection is closed by peer")
-            while source >= 0:
+            while True:
                 most = min(count - sent, sys.maxsize) if count else 0
                 try:
-                    part, is_finished = self._attempt_sendfile(sock, source, offset + sent, most)
+                    part, is_finished = self._attempt_sendfile(
+                        transport, True, source, offset + sent, most
+                    )
                 except OSError as error:
                     if sent == 0:
                         break
@@ -63,9 +75,9 @@ class Sendfile(LoopPart):
                 sent += part
                 if is_finished:
                     return sent
-                await self._writable(sock)
+                await self._until_ready(sock, writes=True)
             return await self.sock_sendfile(sock, file, offset, count, fallback=False)
         finally:
-            transport._reclaim_socket()
+            transport._reset_empty_waiter()
             if was_reading:
                 transport.resume_reading()

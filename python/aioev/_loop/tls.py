@@ -3,17 +3,86 @@
 import asyncio
 import socket
 from asyncio import constants
+from asyncio.log import logger
 from typing import Any
 
 from .. import _core
 from .private import LoopPart, StockLoop, sslproto
 from .transports import Waiter, is_native
 
+# How long a closing connection waits for a peer that goes on talking, or for a paused protocol.
+LINGER_SECONDS = 0.25
+
 
 def _timeout(name: str, seconds: float | None, default: float) -> float:
     if seconds is not None and seconds <= 0:
         raise ValueError(f"{name} should be a positive number, got {seconds}")
     return default if seconds is None else seconds
+
+
+class Timing:
+    """One connection's timeouts. Its transport calls the public methods as it changes phase."""
+
+    __slots__ = ("_handshake_timeout", "_shutdown_timeout", "_start", "_timer")
+
+    def __init__(self, handshake: float | None, shutdown: float | None) -> None:
+        self._handshake_timeout = _timeout(
+            "ssl_handshake_timeout", handshake, constants.SSL_HANDSHAKE_TIMEOUT
+        )
+        self._shutdown_timeout = _timeout(
+            "ssl_shutdown_timeout", shutdown, constants.SSL_SHUTDOWN_TIMEOUT
+        )
+        self._timer: asyncio.TimerHandle | None = None
+        self._start: float | None = None
+
+    def stop_timer(self, _transport: Any) -> None:
+        timer, self._timer = self._timer, None
+        if timer is not None:
+            timer.cancel()
+
+    def _set_timer(self, transport: Any, seconds: float, *call: Any) -> None:
+        self.stop_timer(transport)
+        self._timer = transport._loop.call_later(seconds, *call)
+
+    def begin_handshake(self, transport: Any) -> None:
+        if transport._loop.get_debug():
+            logger.debug("%r starts SSL handshake", transport)
+            self._start = transport._loop.time()
+        self._set_timer(transport, self._handshake_timeout, self._give_up_handshake, transport)
+
+    def _give_up_handshake(self, transport: Any) -> None:
+        error = ConnectionAbortedError(
+            f"SSL handshake is taking longer than {self._handshake_timeout} seconds:"
+            " aborting the connection"
+        )
+        if transport._loop.get_debug():
+            logger.debug("%r: %s", transport, "Fatal error on transport", exc_info=error)
+        transport._force_close(error)
+
+    def end_handshake(self, transport: Any, session: Any) -> None:
+        self.stop_timer(transport)
+        transport._extra.update(
+            peercert=session.getpeercert(),
+            cipher=session.cipher(),
+            compression=session.compression(),
+            ssl_object=session,
+        )
+        if self._start is not None:
+            milliseconds = (transport._loop.time() - self._start) * 1e3
+            logger.debug("%r: SSL handshake took %.1f ms", transport, milliseconds)
+
+    def begin_shutdown(self, transport: Any) -> None:
+        unsent = transport._get_unsent_size()
+        self._set_timer(transport, self._shutdown_timeout, self._check_shutdown, transport, unsent)
+
+    def _check_shutdown(self, transport: Any, unsent_before: int) -> None:
+        if transport._get_unsent_size() < unsent_before:  # The peer is slow, not silent.
+            self.begin_shutdown(transport)
+        else:
+            transport._force_close(TimeoutError("SSL shutdown timed out"))
+
+    def linger(self, transport: Any) -> None:
+        self._set_timer(transport, LINGER_SECONDS, transport._stop_waiting)
 
 
 def new_session(
@@ -28,10 +97,7 @@ def new_session(
     ssl = sslproto.ssl
     if ssl is None:
         raise RuntimeError("stdlib ssl module not available")
-    timeouts = (
-        _timeout("ssl_handshake_timeout", handshake_timeout, constants.SSL_HANDSHAKE_TIMEOUT),
-        _timeout("ssl_shutdown_timeout", shutdown_timeout, constants.SSL_SHUTDOWN_TIMEOUT),
-    )
+    timing = Timing(handshake_timeout, shutdown_timeout)
     context = context or sslproto._create_transport_context(server_side, server_hostname)
     incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
     hostname = None if server_side else server_hostname or None
@@ -40,7 +106,8 @@ def new_session(
     )
     if server_side and (unread := _take_unread_bytes(upgraded)):
         incoming.write(unread)
-    return context, session, incoming, outgoing, *timeouts
+    inner = getattr(session, "_sslobj", None) if issubclass(type(session), ssl.SSLObject) else None
+    return timing, {"sslcontext": context}, session, inner, incoming, outgoing
 
 
 def _take_unread_bytes(protocol: Any) -> bytes:
@@ -69,7 +136,10 @@ class _SslProtocolView:
     _app_reading_paused = property(lambda self: self._app_transport._paused)
 
 
-_core.SslTransport._ssl_protocol = property(_SslProtocolView)  # type: ignore[attr-defined]
+_Transport: Any = _core.SslTransport
+_Transport._ssl_protocol = property(_SslProtocolView)
+_Transport.is_reading = lambda self: not self._paused
+_Transport.can_write_eof = lambda self: False
 
 
 class Tls(LoopPart):
@@ -139,4 +209,4 @@ class Tls(LoopPart):
             raise
         finally:
             waiter = None  # It holds the exception, whose traceback holds this frame.
-        return secured
+        return secured if "ssl_object" in secured._extra else None

@@ -72,8 +72,14 @@ tls_tell_of_eof(Tls *self)
     }
     self->told_of_eof = true;
     int keep_open = deliver_eof(&self->base);
+    if (keep_open < 0 && PyErr_ExceptionMatches(state.CancelledError)) { /* It is not reported. */
+        PyObject *exception = PyErr_GetRaisedException();
+        int status = transport_send_held_and_abort(&self->base, exception);
+        Py_DECREF(exception);
+        return status;
+    }
     if (keep_open < 0) {
-        return transport_fail(&self->base, "Error calling eof_received()");
+        return tls_fail(self, "Error calling eof_received()");
     }
     if (!keep_open || self->base.delivery == DELIVER_TO_TLS) {
         return 0;

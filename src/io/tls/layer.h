@@ -9,7 +9,7 @@ typedef enum {
     TLS_NOT_STARTED,
     TLS_HANDSHAKING,
     TLS_OPEN,
-    TLS_LAST_READ,     /* inside close(), which delivers what has already arrived */
+    TLS_LAST_READ,     /* close() delivers what has already arrived */
     TLS_SHUTTING_DOWN, /* until the peer answers our close_notify */
     TLS_FINISHED,      /* the transport below is ending, or has ended */
 } TlsPhase;
@@ -20,12 +20,9 @@ typedef struct {
     TlsSession session;
     WriteQueue backlog; /* plain text that waits for the peer, during a renegotiation */
     PyObject *waiter;   /* for the handshake; may be NULL */
-    PyObject *timer;
-    PyObject *handshake_timeout, *shutdown_timeout;
-    double handshake_start;
+    PyObject *timing;   /* a Timing of aioev/_loop/tls.py, which has the timeouts */
     Py_ssize_t read_high_water, read_low_water;
-    size_t unsent_at_timer; /* when the shutdown timer was set */
-    size_t counted;         /* of the buffer below: see tls_buffer_size() */
+    size_t counted; /* of the buffer below: see tls_buffer_size() */
     TlsPhase phase;
     bool below_is_full;
     bool announces; /* with connection_made(); start_tls() does not */
@@ -36,6 +33,9 @@ typedef struct {
     bool drops_input; /* see shutdown.c for these two */
     bool lingers;
 } Tls;
+
+/* The report of an exception that asyncio's TLS lets through to the socket's transport. */
+#define FAILED_BELOW "Fatal error: protocol.buffer_updated() call failed."
 
 /* Evaluate `call`, which names `below`, in that transport's critical section. */
 #define CALL_BELOW(self, status, call)                                                             \
@@ -57,10 +57,10 @@ int tls_start(Tls *self, Transport *below);
 int tls_make_progress(Tls *self);
 int tls_schedule_progress(Tls *self);
 
-/* Call the `_on_timeout` method after `seconds`, and not before. NULL only cancels that. */
-int tls_set_timer(Tls *self, PyObject *seconds);
+/* `self.timing.method(self)` */
+int tls_tell_timing(Tls *self, PyObject *method);
 
-/* transport_fail(), after sending any alert that OpenSSL has written for the peer. */
+/* transport_fail(), after closing and sending any alert that OpenSSL has written for the peer. */
 int tls_fail(Tls *self, const char *message);
 
 int tls_abort(Transport *transport, PyObject *exception);
@@ -70,7 +70,6 @@ int tls_note_lost(PyObject *tls, PyObject *reason);
 
 int tls_begin_handshake(Tls *self);
 int tls_shake_hands(Tls *self);
-int tls_time_handshake_out(Tls *self);
 
 /* `exception` is NULL for success. */
 int tls_wake_waiter(Tls *self, PyObject *exception);
@@ -111,4 +110,6 @@ int tls_close(Transport *transport);
 /* Leave TLS_OPEN for `phase`. */
 int tls_begin_shutdown(Tls *self, TlsPhase phase);
 int tls_shut_down(Tls *self);
-int tls_time_shutdown_out(Tls *self);
+
+/* Give the peer, or the protocol, a moment more. Then the timing calls `_stop_waiting()`. */
+int tls_linger(Tls *self);

@@ -7,17 +7,17 @@
 enum { ENCRYPTED_RECORD_SIZE = RECORD_SIZE + 1024 };
 
 /* All NULL if this Python has no TLS, which it says when asked for it. */
-static PyObject *SSLObject, *SSLError, *SSLZeroReturnError, *SSLWantReadError, *SSLSyscallError;
+static PyObject *SSLError, *SSLZeroReturnError, *SSLWantReadError, *SSLSyscallError;
 
 int
 tls_session_init_module(void)
 {
-    SSLObject = import_name("ssl", "SSLObject");
-    if (SSLObject == NULL && PyErr_ExceptionMatches(PyExc_ImportError)) {
+    SSLError = import_name("ssl", "SSLError");
+    if (SSLError == NULL && PyErr_ExceptionMatches(PyExc_ImportError)) {
         PyErr_Clear();
         return 0;
     }
-    bool found = SSLObject != NULL && (SSLError = import_name("ssl", "SSLError")) != NULL &&
+    bool found = SSLError != NULL &&
                  (SSLZeroReturnError = import_name("ssl", "SSLZeroReturnError")) != NULL &&
                  (SSLWantReadError = import_name("ssl", "SSLWantReadError")) != NULL &&
                  (SSLSyscallError = import_name("ssl", "SSLSyscallError")) != NULL;
@@ -38,18 +38,15 @@ means_again(PyObject *exception)
            PyErr_GivenExceptionMatches(exception, SSLSyscallError);
 }
 
-int
-tls_session_init(TlsSession *session, PyObject *ssl_object, PyObject *incoming, PyObject *outgoing)
+void
+tls_session_init(TlsSession *session, PyObject *ssl_object, PyObject *inner, PyObject *incoming,
+                 PyObject *outgoing)
 {
     session->ssl_object = Py_NewRef(ssl_object);
+    session->inner = Py_XNewRef(inner);
     session->incoming = Py_NewRef(incoming);
     session->outgoing = Py_NewRef(outgoing);
     session->may_attach = session->may_hold_plaintext = session->is_patched = true;
-    if (SSLObject == NULL || !PyType_Check(SSLObject) ||
-        !PyObject_TypeCheck(ssl_object, (PyTypeObject *)SSLObject)) {
-        return 0;
-    }
-    return status_of(PyObject_GetOptionalAttr(ssl_object, STR(_sslobj), &session->inner));
 }
 
 void

@@ -26,8 +26,8 @@ enum { TLS_AGAIN = OPENSSL_AGAIN };
 
 int tls_session_init_module(void);
 
-int tls_session_init(TlsSession *session, PyObject *ssl_object, PyObject *incoming,
-                     PyObject *outgoing);
+void tls_session_init(TlsSession *session, PyObject *ssl_object, PyObject *inner,
+                      PyObject *incoming, PyObject *outgoing);
 void tls_session_clear(TlsSession *session);
 int tls_session_traverse(TlsSession *session, visitproc visit, void *arg);
 

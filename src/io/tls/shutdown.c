@@ -8,8 +8,6 @@
 #include "io/tls/layer.h"
 #include "support/calls.h"
 
-#define LINGER_SECONDS 0.25
-
 int
 tls_begin_shutdown(Tls *self, TlsPhase phase)
 {
@@ -21,9 +19,8 @@ tls_begin_shutdown(Tls *self, TlsPhase phase)
         transport_advance(&self->base, TRANSPORT_CLOSING);
     }
     self->phase = phase;
-    self->unsent_at_timer = tls_unsent_size(self);
-    self->drops_input = self->unsent_at_timer > 0;
-    if (tls_set_timer(self, self->shutdown_timeout) == 0) {
+    self->drops_input = tls_unsent_size(self) > 0;
+    if (tls_tell_timing(self, STR(begin_shutdown)) == 0) {
         return 0;
     }
     /* A second close() would do nothing, so nothing else would end the connection. */
@@ -41,6 +38,14 @@ tls_close(Transport *transport)
     return tls_begin_shutdown(self, TLS_LAST_READ) < 0 ? -1 : tls_make_progress(self);
 }
 
+int
+tls_linger(Tls *self)
+{
+    bool has_begun = self->lingers;
+    self->lingers = true;
+    return has_begun ? 0 : tls_tell_timing(self, STR(linger));
+}
+
 static int
 drop_input(Tls *self)
 {
@@ -50,14 +55,10 @@ drop_input(Tls *self)
     while ((count = tls_session_read(&self->session, unwanted, sizeof unwanted)) > 0) {
         peer_is_talking = true;
     }
-    if (count == -1 || !peer_is_talking || self->lingers || tls_unsent_size(self) > 0) {
-        return count == -1 ? -1 : 0;
+    if (count == -1) {
+        return -1;
     }
-    self->lingers = true;
-    PyObject *seconds = PyFloat_FromDouble(LINGER_SECONDS);
-    int status = seconds == NULL ? -1 : tls_set_timer(self, seconds);
-    Py_XDECREF(seconds);
-    return status;
+    return (peer_is_talking && tls_unsent_size(self) == 0) ? tls_linger(self) : 0;
 }
 
 static int
@@ -73,7 +74,7 @@ static int
 complete_shutdown(Tls *self)
 {
     self->phase = TLS_FINISHED;
-    bool failed = tls_set_timer(self, NULL) < 0 || tls_tell_of_eof(self) < 0;
+    bool failed = tls_tell_timing(self, STR(stop_timer)) < 0 || tls_tell_of_eof(self) < 0;
     if (failed && !error_leaves_loop()) {
         return -1;
     }
@@ -100,20 +101,4 @@ tls_shut_down(Tls *self)
         return -1;
     }
     return (status == TLS_AGAIN || self->phase != TLS_SHUTTING_DOWN) ? 0 : complete_shutdown(self);
-}
-
-int
-tls_time_shutdown_out(Tls *self)
-{
-    size_t unsent = tls_unsent_size(self);
-    int status = -1;
-    if (self->lingers) {
-        status = complete_shutdown(self);
-    } else if (unsent < self->unsent_at_timer) { /* The peer is slow, not silent. */
-        self->unsent_at_timer = unsent;
-        status = tls_set_timer(self, self->shutdown_timeout);
-    } else {
-        PyErr_SetString(PyExc_TimeoutError, "SSL shutdown timed out");
-    }
-    return status < 0 ? transport_fail(&self->base, "Fatal error on transport") : 0;
 }

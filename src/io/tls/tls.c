@@ -2,27 +2,12 @@
  * asyncio's SSLProtocol would give it. */
 #include "io/batch.h"
 #include "io/tls/layer.h"
-#include "loop/schedule.h"
 #include "support/calls.h"
 
 int
-tls_set_timer(Tls *self, PyObject *seconds)
+tls_tell_timing(Tls *self, PyObject *method)
 {
-    PyObject *earlier = self->timer;
-    self->timer = NULL;
-    int status = earlier == NULL ? 0 : discard_result(call_method(STR(cancel), earlier));
-    Py_XDECREF(earlier);
-    if (status < 0 || seconds == NULL) {
-        return status;
-    }
-    PyObject *callback = PyObject_GetAttr((PyObject *)self, STR(_on_timeout));
-    if (callback == NULL) {
-        return -1;
-    }
-    PyObject *timer = schedule_later(self->base.loop, seconds, callback, NULL, 0, NULL);
-    Py_DECREF(callback);
-    Py_XSETREF(self->timer, timer);
-    return timer == NULL ? -1 : 0;
+    return discard_result(call_method(method, self->timing, (PyObject *)self));
 }
 
 static void
@@ -47,12 +32,17 @@ tls_abort(Transport *transport, PyObject *exception)
 int
 tls_fail(Tls *self, const char *message)
 {
-    if (self->phase < TLS_SHUTTING_DOWN && tls_session_raised_ssl_error()) {
-        PyObject *exception = PyErr_GetRaisedException();
-        finish(self);
-        tls_send_output(self);
-        error_restore(exception);
+    if (error_leaves_loop()) {
+        return -1;
     }
+    bool has_alert = self->phase < TLS_SHUTTING_DOWN && tls_session_raised_ssl_error();
+    PyObject *exception = PyErr_GetRaisedException();
+    int status = batch_send_held(&self->base);
+    finish(self);
+    if (status == 0 && has_alert) {
+        tls_send_output(self);
+    }
+    error_restore(exception);
     return transport_fail(&self->base, message);
 }
 
@@ -61,6 +51,11 @@ run_phases(Tls *self)
 {
     if (self->phase == TLS_HANDSHAKING && tls_shake_hands(self) < 0) {
         return -1;
+    }
+    /* After the end of file, asyncio's close() waits for a paused protocol to take the rest. */
+    if (self->phase == TLS_LAST_READ && self->peer_eof && self->base.reading_paused &&
+        tls_buffers_input_size(&self->session.buffers) > 0) {
+        return tls_linger(self);
     }
     if ((self->phase == TLS_OPEN || self->phase == TLS_LAST_READ) && tls_read(self) < 0) {
         return -1;
@@ -84,8 +79,11 @@ tls_make_progress(Tls *self)
     if (likely(batch_send_held(&self->base) == 0 && run_phases(self) == 0)) {
         return 0;
     }
-    if (!error_leaves_loop()) {
+    if (PyErr_ExceptionMatches(PyExc_Exception)) {
         return tls_fail(self, "Fatal error on SSL protocol");
+    }
+    if (!error_leaves_loop()) {
+        return transport_fail(&self->base, FAILED_BELOW);
     }
     PyObject *exception = PyErr_GetRaisedException();
     tls_schedule_progress(self); /* for when the loop runs again */
@@ -116,10 +114,11 @@ note_lost(Tls *self, PyObject *reason)
     Py_CLEAR(self->below);
     int status =
         is_connected ? transport_schedule_loss(transport, reason) : transport_release(transport);
-    if (status < 0 || tls_set_timer(self, NULL) < 0) {
+    if (status < 0 || tls_tell_timing(self, STR(stop_timer)) < 0) {
         return -1;
     }
-    return tls_wake_waiter(self, reason != NULL ? reason : PyExc_ConnectionResetError);
+    bool is_reset = reason == NULL && self->announces; /* start_tls() then returns None. */
+    return tls_wake_waiter(self, is_reset ? PyExc_ConnectionResetError : reason);
 }
 
 int

@@ -45,12 +45,10 @@ static const TransportOps tls_ops = {
 static PyObject *
 Loop_open_tls(PyObject *loop, PyObject *args)
 {
-    PyObject *below, *protocol, *waiter, *context, *ssl_object, *incoming, *outgoing;
-    PyObject *handshake_timeout, *shutdown_timeout;
+    PyObject *below, *protocol, *waiter, *timing, *extra, *ssl_object, *inner, *incoming, *outgoing;
     int announces;
-    if (!PyArg_ParseTuple(args, "OOOpOOOOOO", &below, &protocol, &waiter, &announces, &context,
-                          &ssl_object, &incoming, &outgoing, &handshake_timeout,
-                          &shutdown_timeout)) {
+    if (!PyArg_ParseTuple(args, "OOOpOO!OOOO", &below, &protocol, &waiter, &announces, &timing,
+                          &PyDict_Type, &extra, &ssl_object, &inner, &incoming, &outgoing)) {
         return NULL;
     }
     if (!Py_IS_TYPE(below, StreamType) && !Py_IS_TYPE(below, TlsType)) {
@@ -67,16 +65,13 @@ Loop_open_tls(PyObject *loop, PyObject *args)
     self->waiter = Py_XNewRef(null_if_none(waiter));
     self->announces = announces;
     self->base.may_hold_writes = true;
-    self->handshake_timeout = Py_NewRef(handshake_timeout);
-    self->shutdown_timeout = Py_NewRef(shutdown_timeout);
+    self->timing = Py_NewRef(timing);
     self->read_high_water = READ_HIGH_WATER;
     self->read_low_water = READ_HIGH_WATER / 4;
-    self->base.extra = Py_BuildValue("{OO}", STR(sslcontext), context);
-    int status = -1;
-    if (self->base.extra != NULL &&
-        tls_session_init(&self->session, ssl_object, incoming, outgoing) == 0) {
-        WITH_OBJECT_LOCKED(below, status = tls_start(self, lower));
-    }
+    self->base.extra = Py_NewRef(extra);
+    tls_session_init(&self->session, ssl_object, null_if_none(inner), incoming, outgoing);
+    int status;
+    WITH_OBJECT_LOCKED(below, status = tls_start(self, lower));
     if (status < 0) {
         Py_CLEAR(self);
     }
@@ -98,29 +93,40 @@ Tls_is_closing(Tls *self, PyObject *unused)
 }
 LOCKED_METHOD(Tls_is_closing)
 
-/* Unlike a plain transport's, it takes no notice of closing. */
+/* Unlike a plain transport's, these two take no notice of closing. */
 static PyObject *
-Tls_is_reading(Tls *self, PyObject *unused)
+Tls_pause_reading(Tls *self, PyObject *unused)
 {
-    return PyBool_FromLong(!self->base.reading_paused);
+    self->base.reading_paused = true;
+    return Py_NewRef(Py_None);
 }
-LOCKED_METHOD(Tls_is_reading)
+LOCKED_METHOD(Tls_pause_reading)
 
 static PyObject *
-Tls_can_write_eof(PyObject *self, PyObject *unused)
+Tls_resume_reading(Tls *self, PyObject *unused)
 {
-    return Py_NewRef(Py_False);
+    bool has_work = self->base.reading_paused && self->phase != TLS_FINISHED;
+    self->base.reading_paused = false;
+    return none_or_error(has_work ? tls_schedule_progress(self) : 0);
 }
+LOCKED_METHOD(Tls_resume_reading)
+
+/* Input that a paused protocol has still not asked for is given to it, rather than lost. */
+static PyObject *
+Tls_stop_waiting(Tls *self, PyObject *unused)
+{
+    self->peer_eof = true;
+    self->base.reading_paused &= self->phase != TLS_LAST_READ;
+    return none_or_error(tls_make_progress(self));
+}
+LOCKED_METHOD(Tls_stop_waiting)
 
 static PyObject *
-Tls_on_timeout(Tls *self, PyObject *unused)
+Tls_get_unsent_size(Tls *self, PyObject *unused)
 {
-    if (self->phase == TLS_HANDSHAKING) {
-        return none_or_error(tls_time_handshake_out(self));
-    }
-    return none_or_error(self->phase == TLS_SHUTTING_DOWN ? tls_time_shutdown_out(self) : 0);
+    return PyLong_FromSize_t(tls_unsent_size(self));
 }
-LOCKED_METHOD(Tls_on_timeout)
+LOCKED_METHOD(Tls_get_unsent_size)
 
 static PyObject *
 Tls_set_read_limits(Tls *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
@@ -147,18 +153,20 @@ Tls_get_read_size(Tls *self, PyObject *unused)
 }
 LOCKED_METHOD(Tls_get_read_size)
 
-/* write_eof() is the base class's, which raises NotImplementedError as asyncio's TLS does. */
+/* aioev/_loop/tls.py adds a few. write_eof() is the base class's, which raises as asyncio's does.
+ */
 static PyMethodDef tls_methods[] = {
     {"is_closing", Tls_is_closing_locked, METH_NOARGS, "is_closing($self, /)\n--\n\n"},
-    {"is_reading", Tls_is_reading_locked, METH_NOARGS, "is_reading($self, /)\n--\n\n"},
-    {"can_write_eof", Tls_can_write_eof, METH_NOARGS, "can_write_eof($self, /)\n--\n\n"},
+    {"pause_reading", Tls_pause_reading_locked, METH_NOARGS, "pause_reading($self, /)\n--\n\n"},
+    {"resume_reading", Tls_resume_reading_locked, METH_NOARGS, "resume_reading($self, /)\n--\n\n"},
     {"set_read_buffer_limits", AS_METHOD(Tls_set_read_limits_locked), METH_FASTCALL | METH_KEYWORDS,
      "set_read_buffer_limits($self, /, high=None, low=None)\n--\n\n"},
     {"get_read_buffer_limits", Tls_get_read_limits_locked, METH_NOARGS,
      "get_read_buffer_limits($self, /)\n--\n\n"},
     {"get_read_buffer_size", Tls_get_read_size_locked, METH_NOARGS,
      "get_read_buffer_size($self, /)\n--\n\n"},
-    {"_on_timeout", Tls_on_timeout_locked, METH_NOARGS, NULL},
+    {"_stop_waiting", Tls_stop_waiting_locked, METH_NOARGS, NULL},
+    {"_get_unsent_size", Tls_get_unsent_size_locked, METH_NOARGS, NULL},
     {0},
 };
 
@@ -168,9 +176,7 @@ Tls_traverse(PyObject *object, visitproc visit, void *arg)
     Tls *self = (Tls *)object;
     Py_VISIT(self->below);
     Py_VISIT(self->waiter);
-    Py_VISIT(self->timer);
-    Py_VISIT(self->handshake_timeout);
-    Py_VISIT(self->shutdown_timeout);
+    Py_VISIT(self->timing);
     int status = tls_session_traverse(&self->session, visit, arg);
     return status != 0 ? status : transport_traverse(object, visit, arg);
 }
@@ -182,9 +188,7 @@ Tls_clear(PyObject *object)
     self->phase = TLS_FINISHED;
     Py_CLEAR(self->below);
     Py_CLEAR(self->waiter);
-    Py_CLEAR(self->timer);
-    Py_CLEAR(self->handshake_timeout);
-    Py_CLEAR(self->shutdown_timeout);
+    Py_CLEAR(self->timing);
     tls_session_clear(&self->session);
     return transport_clear(object);
 }
@@ -196,7 +200,7 @@ tls_init_type(void)
         .name = "aioev._core.SslTransport",
         .size = sizeof(Tls),
         .bases = state.FlowControlMixin,
-        .methods = {transport_reading_methods, flow_methods, write_methods, tls_methods},
+        .methods = {flow_methods, write_methods, tls_methods},
         .sendfile_mode = "FALLBACK", /* or the file would go out unencrypted */
         .traverse = Tls_traverse,
         .clear = Tls_clear,
