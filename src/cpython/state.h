@@ -14,7 +14,7 @@ typedef struct {
 #undef X
     struct {
 #define X(name) PyObject *name;
-        INTERNED_NAMES(X)
+        INTERNED_NAMES(X) // NOLINT(bugprone-reserved-identifier): Python's own names
 #undef X
         PyObject *default_;
     } str;

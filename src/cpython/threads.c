@@ -44,6 +44,16 @@ find_gil(double interval)
     return NULL;
 }
 
+bool
+gil_is_hidden(void)
+{
+#ifdef Py_GIL_DISABLED
+    return false;
+#else
+    return gil == NULL;
+#endif
+}
+
 Gil
 gil_read(void)
 {
@@ -147,7 +157,7 @@ threads_init(void)
     }
     gil = find_gil(seconds);
     frames_fit = check_frames();
-    return gil != NULL;
+    return 0;
 }
 
 /* Threads */

@@ -6,7 +6,7 @@
 
 #include "cpython/compat.h"
 
-/* Call it from Python code, with the GIL. Returns whether the GIL was found, or -1. */
+/* Call it from Python code, with the GIL. Returns -1 with an exception. */
 int threads_init(void);
 
 typedef struct {
@@ -15,7 +15,8 @@ typedef struct {
     double interval;        /* a waiter wakes this often to ask for it */
 } Gil;
 
-/* These three need no GIL. */
+/* These four need no GIL. */
+bool gil_is_hidden(void); /* there is one, but it was not found */
 Gil gil_read(void);
 bool gil_contains(uintptr_t address);
 

@@ -5,8 +5,7 @@
 
 #include <pthread.h>
 
-/* Taking a free GIL, or polling without sleeping, is quicker than these. */
-#define SHORTEST_WAIT 2e-4
+/* A poll that does not sleep is quicker than this. */
 #define SHORTEST_SLEEP 3e-5
 
 /* If the watcher has not looked for this long, the whole process was kept from running. */
@@ -190,7 +189,7 @@ meter_split_wait(const Meter *meter, double woke, double now, Spent *spent)
     double length = now - woke;
     spent->length += length;
     bool was_seen = meter->seen.start == woke && meter->seen.on[CAUSE_GIL] > 0;
-    if (was_seen || gil_changed_hands(meter)) {
+    if (was_seen || gil_changed_hands(meter) || gil_is_hidden()) {
         add_gil_wait(meter, woke, now, length, spent);
     } else {
         spent->on[CAUSE_STARVED] += length;

@@ -23,6 +23,9 @@ typedef enum {
 
 #define SLOW 1e-3
 
+/* Taking a free GIL is quicker than this. */
+#define SHORTEST_WAIT 2e-4
+
 typedef struct {
     double length;
     double on[CAUSES];

@@ -21,10 +21,6 @@ enum {
 /* A shorter wait for the GIL counts only if there was work to do. The watcher causes such waits. */
 #define LONG_WAIT 0.02
 
-#define FOR_EACH_TALLY(self, tally)                                                                \
-    for (Tally **place = (self)->tallies, *tally;                                                  \
-         place < (self)->tallies + MAX_TALLIES && (tally = *place) != NULL; place++)
-
 /* Turns */
 
 static void
@@ -32,8 +28,8 @@ account(Recorder *self, double until, bool is_idle)
 {
     double seconds = Py_MAX(0, until - self->accounted_at);
     self->accounted_at += seconds;
-    FOR_EACH_TALLY(self, tally)
-    {
+    for (int i = 0; i < self->tally_count; i++) {
+        Tally *tally = self->tallies[i];
         tally->steady.seconds += seconds;
         tally->idle += is_idle ? seconds : 0;
     }
@@ -46,8 +42,8 @@ close_turn(Recorder *self, double now)
         return;
     }
     account(self, now, false);
-    FOR_EACH_TALLY(self, tally)
-    {
+    for (int i = 0; i < self->tally_count; i++) {
+        Tally *tally = self->tallies[i];
         tally_add_turn(tally, Py_MAX(0, now - self->turn_start));
         if (unlikely(self->turn_is_startup)) {
             tally_end_startup(tally, now);
@@ -105,7 +101,7 @@ static bool
 is_startup_import(const Recorder *self, const Step *step)
 {
     double own = step->spent.length - step->spent.on[CAUSE_COLLECTOR];
-    return step->importing > own / 2 && self->tallies[0] != NULL &&
+    return step->importing > own / 2 && self->tally_count > 0 &&
            self->tallies[0]->steady.seconds < STARTUP_SLACK;
 }
 
@@ -129,8 +125,8 @@ static void
 keep_stall(Recorder *self, const Step *step)
 {
     bool is_reported = step->spent.length >= self->stall_seconds;
-    FOR_EACH_TALLY(self, tally)
-    {
+    for (int i = 0; i < self->tally_count; i++) {
+        Tally *tally = self->tallies[i];
         tally->stalls += is_reported;
         tally->stall_time += is_reported ? step->spent.length : 0;
     }
@@ -176,8 +172,8 @@ settle_slowly(Recorder *self, Step step)
     if (on[CAUSE_GIL] > 0) {
         charge(self, SITE_GIL, &step, on[CAUSE_GIL], 1);
     }
-    FOR_EACH_TALLY(self, tally)
-    {
+    for (int i = 0; i < self->tally_count; i++) {
+        Tally *tally = self->tallies[i];
         for (int cause = 0; cause < CAUSES; cause++) {
             tally->lost[cause] += on[cause];
         }
@@ -406,14 +402,12 @@ start_afresh(Loop *loop)
 static int
 run_entry(Loop *loop, const Entry *entry)
 {
-    Recorder *self = (Recorder *)loop->observer;
-    if (unlikely(self->is_inherited)) {
-        return start_afresh(loop) < 0   ? -1
-               : loop->observer == NULL ? turn_run_entry(loop, entry)
-                                        : run_entry(loop, entry);
+    if (unlikely(((Recorder *)loop->observer)->is_inherited) && start_afresh(loop) < 0) {
+        return -1;
     }
+    Recorder *self = (Recorder *)loop->observer;
     if ((entry->job->kind == JOB_HANDLE && ((Handle *)entry->target)->cancelled) ||
-        unlikely(self->loop != loop || self->depth + 1 == MAX_NESTING)) {
+        unlikely(self == NULL || self->loop != loop || self->depth + 1 == MAX_NESTING)) {
         return turn_run_entry(loop, entry);
     }
     Py_INCREF(self);
@@ -484,7 +478,9 @@ note_pause(Loop *loop)
     Py_INCREF(self);
     double began = loop->pause.began, woke = loop->pause.woke, now = loop->pause.resumed;
     Step *waking = &self->waking;
-    if (unlikely(now - woke >= SLOW)) { /* First, before its holder can move on. */
+    bool is_harmless =
+        now - woke >= SHORTEST_WAIT && now - woke < LONG_WAIT && !has_work(loop, now);
+    if (unlikely(now - woke >= SLOW) && !is_harmless) { /* First, before its holder can move on. */
         samples_take_holder(self, waking, woke);
     }
     unsigned long switches = self->meter.mark.switches;
@@ -493,7 +489,7 @@ note_pause(Loop *loop)
     meter_resume(&self->meter, began, woke, now, &waking->spent);
     settle(self, before);
     Py_CLEAR(self->running[0].task);
-    if (unlikely(waking->spent.length > 0) && now - woke < LONG_WAIT && !has_work(loop, now)) {
+    if (unlikely(is_harmless)) {
         waking->spent = (Spent){0};
         woke = now;
     }

@@ -20,6 +20,7 @@ release_loop(Recorder *self)
     watcher_remove(self);
     Loop *loop = self->loop;
     self->loop = NULL;
+    self->tally_count = 0;
     for (int i = 0; i < MAX_TALLIES; i++) {
         Py_CLEAR(self->tallies[i]);
     }
@@ -60,6 +61,7 @@ Recorder_attach(Recorder *self, PyObject *args)
     for (int i = 0; i < MAX_TALLIES; i++) {
         self->tallies[i] = (Tally *)Py_XNewRef(tallies[i]);
     }
+    self->tally_count = tallies[1] == NULL ? 1 : 2;
     self->stall_seconds = stall_seconds;
     self->watch.waker = poller_waker(loop);
     recorder_begin(self, null_if_none(task));
@@ -247,9 +249,11 @@ Recorder_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
     self->stall_seconds = INFINITY;
     self->threads = Py_NewRef(threads);
     self->event_capacity = events;
-    if ((self->stalls = PyList_New(0)) == NULL || (self->holders = PyDict_New()) == NULL ||
-        (self->sites = sites_new(asyncio_folders, library_folders)) == NULL ||
-        (events > 0 && (self->events = PyMem_Calloc(events, sizeof(Event))) == NULL)) {
+    self->stalls = PyList_New(0);
+    self->holders = PyDict_New();
+    self->sites = PyErr_Occurred() ? NULL : sites_new(asyncio_folders, library_folders);
+    self->events = events > 0 ? PyMem_Calloc(events, sizeof(Event)) : NULL;
+    if (self->sites == NULL || (events > 0 && self->events == NULL)) {
         Py_DECREF(self);
         return PyErr_NoMemory();
     }
@@ -318,13 +322,30 @@ static PyMethodDef methods[] = {
 static PyObject *
 find_gil(PyObject *module, PyObject *unused)
 {
-    int found = threads_init();
-    return found < 0 ? NULL : PyBool_FromLong(found);
+    return threads_init() < 0 ? NULL : PyBool_FromLong(!gil_is_hidden());
+}
+
+static int
+call_and_release(void *function)
+{
+    int status = discard_result(PyObject_CallNoArgs(function));
+    Py_DECREF(function);
+    return status;
+}
+
+static PyObject *
+call_at_next_bytecode(PyObject *module, PyObject *function)
+{
+    bool is_queued = Py_AddPendingCall(call_and_release, Py_NewRef(function)) == 0;
+    return none_or_error(is_queued ? 0 : call_and_release(function));
 }
 
 static PyMethodDef functions[] = {
+    {"call_at_next_bytecode", call_at_next_bytecode, METH_O,
+     "call_at_next_bytecode($module, function, /)\n--\n\nIn the main thread."},
     {"find_gil", find_gil, METH_NOARGS,
-     "find_gil($module, /)\n--\n\nCall it before recording. Return whether there is one to see."},
+     "find_gil($module, /)\n--\n\nCall it before recording. False if there is one that cannot be "
+     "seen."},
     {"note_collection", meter_note_collection, METH_VARARGS,
      "note_collection($module, phase, details, /)\n--\n\nFor gc.callbacks."},
     {0},

@@ -56,7 +56,8 @@ typedef struct Recorder {
     Step waking;               /* the wait for the GIL at the end of a pause */
 
     _Atomic double stall_seconds; /* the monitor's threshold, or infinity */
-    Tally *tallies[MAX_TALLIES];  /* ended by NULL, unless full; the first decides on start-up */
+    Tally *tallies[MAX_TALLIES];  /* the first decides on start-up */
+    int tally_count;
     double attached_at, accounted_at;
 
     double turn_start;    /* 0 between turns */

@@ -57,8 +57,11 @@ read_stack(Sites *sites, PyThreadState *thread)
 static void
 add_sample(Step *step, Cause cause, PyObject *thread, const Stack *stack, double seconds)
 {
-    if (seconds <= 0 || stack->frames == NULL || PyErr_Occurred() ||
-        (step->samples == NULL && (step->samples = PyDict_New()) == NULL)) {
+    if (seconds <= 0 || stack->frames == NULL || PyErr_Occurred()) {
+        return;
+    }
+    step->samples = step->samples == NULL ? PyDict_New() : step->samples;
+    if (step->samples == NULL) {
         return;
     }
     PyObject *key = Py_BuildValue("iON", cause, thread, PyList_AsTuple(stack->frames));

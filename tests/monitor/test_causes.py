@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 
+import nest_asyncio2
 import pytest
 from support import stalls
 
@@ -75,6 +76,46 @@ def test_another_thread_is_noticed_while_the_loop_has_nothing_to_do(records, wor
         await done
 
     assert longest_stall(records, main())["cause"] == cause
+
+
+@needs_gil
+def test_many_short_waits_for_the_gil_add_up(records):
+    def compute():
+        while not done:
+            pass
+
+    async def main():
+        nonlocal done
+        await asyncio.sleep(0.01)
+        threading.Thread(target=compute).start()
+        until = time.monotonic() + stalls.SECONDS
+        while time.monotonic() < until:
+            time.sleep(0.0001)
+        done = True
+
+    done = False
+    stall = longest_stall(records, main())
+    assert (stall["cause"], stall["stack"][-1]["name"].rpartition(".")[2]) == ("gil", "compute")
+
+
+@needs_gil
+def test_a_gil_that_cannot_be_found_costs_only_the_holders_name(records):
+    sys.getswitchinterval = lambda: 123.0  # By which it is recognised.
+    with pytest.warns(RuntimeWarning, match="cannot see this Python's GIL"):
+        stall = longest_stall(records, stalls.gil())
+    assert stall["cause"] in ("gil", "blocking") and stall["thread"] is None
+
+
+def test_a_nested_run_is_no_stall_of_the_step_around_it(records):
+    async def inner():
+        await asyncio.sleep(0.5)
+        await stalls.blocking()
+
+    async def main():
+        nest_asyncio2.apply()
+        asyncio.get_running_loop().run_until_complete(inner())
+
+    assert longest_stall(records, main())["name"].endswith(".inner")
 
 
 def test_time_without_a_cpu_is_not_the_steps_fault(records):

@@ -83,16 +83,16 @@ def test_it_reaches_a_loop_that_is_running_in_another_thread(records):
 
 def test_one_culprit_neither_floods_the_log_nor_hides_the_next(records):
     async def other():
-        time.sleep(0.02)
+        time.sleep(0.05)
 
     async def main():
-        for _ in range(40):
-            await asyncio.create_task(block(0.006))
+        for _ in range(25):
+            await asyncio.create_task(block(0.026))
         await asyncio.create_task(other())
         return asyncio.get_running_loop().health()
 
-    aioev.monitor(0.005)
-    assert aioev.run(main()).stalls >= 41
+    aioev.monitor(0.025)
+    assert aioev.run(main()).stalls >= 26
     aioev.monitor(None)
     assert len(records) <= 21 and any(".other" in record.getMessage() for record in records)
     assert records[-1].getMessage().startswith("More stalls were not logged: ")
@@ -161,6 +161,18 @@ def test_it_works_on_both_sides_of_a_fork(records):
     aioev.run(block(0.1))
     assert (os.waitpid(child, 0)[1], caught) == (0, [])
     assert blocked(records)[0].stall["seen_at"][0]["name"] == "block"
+
+
+def test_it_goes_on_in_the_step_that_forks(records):
+    async def main():
+        if os.fork() == 0:
+            os._exit(0)
+        os.wait()
+        await block(0.2)
+
+    aioev.monitor(0.1)
+    aioev.run(main())
+    assert "time.sleep(seconds)" in records[-1].getMessage()
 
 
 @pytest.mark.parametrize("value", [0, -1, 1e-9, math.nan, math.inf, "0.1", True])

@@ -15,8 +15,10 @@ import sys
 import sysconfig
 import threading
 import time
+import warnings
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from .. import _core
@@ -84,20 +86,29 @@ class Recording:
         self.libraries = library_folders()
         # Private, but reading it takes no lock, which the GIL's holder might have.
         self.thread_objects = getattr(threading, "_active", {})
-        _core.find_gil()
+        if not _core.find_gil():
+            warnings.warn(
+                "aioev cannot see this Python's GIL: inside a step, a wait for it will pass for a"
+                " blocking call",
+                RuntimeWarning,
+                stacklevel=4,
+            )
         self._start_afresh()
         os.register_at_fork(
             before=self._before_fork,
             after_in_parent=self._after_fork_in_parent,
             after_in_child=self._after_fork_in_child,
         )
+        # Python 3.13.5 and others count the threads, for their warning, only after these hooks.
+        resume_soon = partial(_core.call_at_next_bytecode, self._resume_helpers)
+        os.register_at_fork(after_in_parent=resume_soon)
         atexit.register(self._at_exit)
 
     def _start_afresh(self) -> None:
         self.threads: dict[int, LoopThread] = {}
         self.changing = real_thread.RLock()
         self._collecting = real_thread.RLock()
-        self._has_helpers = False
+        self._has_helpers = self._stopped_for_fork = False
         self._helpers = [
             Helper(work, lambda: _core.allow_watching(False))
             for work in (_core.watch_loops, self._sample)
@@ -196,7 +207,7 @@ class Recording:
             helper.start()
 
     def _stop_helpers(self) -> None:
-        self._has_helpers = False
+        self._has_helpers = self._stopped_for_fork = False
         for helper in self._all_helpers():
             helper.ask_to_stop()
         for helper in self._all_helpers():
@@ -204,15 +215,20 @@ class Recording:
 
     def _before_fork(self) -> None:
         self.changing.acquire()
-        self._had_helpers = self._has_helpers
+        had_helpers = self._has_helpers or self._stopped_for_fork
         self._stop_helpers()
+        self._stopped_for_fork = had_helpers
 
     def _after_fork_in_parent(self) -> None:
-        try:
-            if self._had_helpers:
+        self.changing.release()
+        if real_thread.get_native_id() != os.getpid():  # The main thread may be asleep.
+            self._resume_helpers()
+
+    def _resume_helpers(self) -> None:
+        with self.changing:
+            if self._stopped_for_fork:
+                self._stopped_for_fork = False
                 self._start_helpers()
-        finally:
-            self.changing.release()
 
     def _after_fork_in_child(self) -> None:
         _core.forget_parents_loops()

@@ -93,6 +93,7 @@ class History:
             "window_seconds": window,
             "busy_share": 1 - (now.idle - then.idle) / window if window else 0,
             "lag_seconds": lag_as_json(lag),
+            "stall_count": health.stalls - then.health.stalls,
             "startup_seconds": health.startup_lag.seconds,
             "totals": {
                 "running_seconds": now.running + unfinished,

@@ -56,7 +56,7 @@ class View:
                 f"{loop['busy_share']:.0%}",
                 *(format_seconds(loop["lag_seconds"][rank]) for rank in ("p50", "p99", "max")),
                 f"{loop['tasks']:,}",
-                f"{loop['totals']['stalls']:,}",
+                f"{loop['stall_count']:,}",
                 loop["thread"],
             ]
             for loop in self.loops
