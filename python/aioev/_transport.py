@@ -1,8 +1,12 @@
 """The seldom used part of every native transport. The extension makes it their first base."""
 
+import asyncio
 import selectors
 from asyncio.log import logger
 from typing import Any
+
+# For a stream whose protocol, or TLS layer, is yet to be made.
+NO_PROTOCOL = asyncio.BaseProtocol()
 
 
 class TransportBase:
@@ -31,8 +35,8 @@ class TransportBase:
         self._force_close(exc)
 
     def _tell_of_failure(self: Any, message: str, exception: BaseException) -> None:
-        """Connections fail all the time, so an OSError is no news."""
-        if not isinstance(exception, OSError):
+        """Connections fail all the time, so an OSError is news only from a pipe's reading end."""
+        if not (isinstance(exception, OSError) and issubclass(type(self), asyncio.WriteTransport)):
             self._report(message, exception)
         elif self._loop.get_debug():
             logger.debug("%r: %s", self, message, exc_info=exception)

@@ -33,6 +33,7 @@
     X(gaierror, "_socket", "gaierror")                                                             \
     X(get_running_loop, "_asyncio", "_get_running_loop")                                           \
     X(logger, "asyncio.log", "logger")                                                             \
+    X(no_protocol, "aioev._transport", "NO_PROTOCOL")                                              \
     X(os, "os", NULL)                                                                              \
     X(raw_socket, "_socket", "socket")                                                             \
     X(set_result_unless_cancelled, "asyncio.futures", "_set_result_unless_cancelled")              \

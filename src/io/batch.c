@@ -40,8 +40,8 @@ static bool
 can_hold(Transport *self, size_t size)
 {
     /* Even if the kernel takes none of them, the buffer stays under the high-water mark. */
-    size_t most = (size_t)Py_MIN(self->high_water, MOST_HELD);
-    if (size == 0 || size > LARGEST_HELD_WRITE || self->held.size + size > most) {
+    Py_ssize_t most = Py_MIN(self->high_water, MOST_HELD);
+    if (size == 0 || size > LARGEST_HELD_WRITE || (Py_ssize_t)(self->held.size + size) > most) {
         return false;
     }
     return deferred_is_allowed(self->loop) && self->may_hold_writes &&

@@ -75,7 +75,7 @@ TRANSPORT_JOB(serve, "connection_made");
 static int
 take_connection(Loop *loop, PyObject *listener, int fd, const Address *peer, int ip_protocol)
 {
-    Transport *stream = stream_new(loop, Py_None, NULL);
+    Transport *stream = stream_new(loop, state.no_protocol, NULL);
     if (stream == NULL) {
         close(fd);
         return -1;

@@ -41,7 +41,7 @@ read_ready(Transport *self)
     if (outcome == DATA_RECEIVED_FAILED && !PyErr_ExceptionMatches(PyExc_MemoryError)) {
         return -1;
     }
-    return transport_fail_aloud(self, "Fatal read error on pipe transport");
+    return transport_fail(self, "Fatal read error on pipe transport");
 }
 TRANSPORT_READ_JOB(read_ready, "data_received");
 

@@ -19,7 +19,8 @@ receive_eof(Transport *transport)
     if (keep_open < 0) {
         return transport_fail(transport, "Fatal error: protocol.eof_received() call failed.");
     }
-    return keep_open ? transport_stop_reading(transport) : transport_close(transport);
+    return keep_open ? transport_stop_reading(transport)
+                     : discard_result(call_method(STR(close), (PyObject *)transport));
 }
 
 static int

@@ -4,7 +4,10 @@
 #include "loop/scratch.h"
 #include "support/calls.h"
 
+#include <sys/uio.h>
+
 enum { SMALL_WRITE = 8 * 1024, LARGE_READ = 16 * 1024, LARGEST_COPY = 512 * 1024 };
+enum { MOST_VECTORS = 1024 }; /* IOV_MAX */
 
 /* Any process that shares a pipe can make it block again, and only Python lets go of the GIL.
  * A socket is safe, since each call asks not to wait. */
@@ -57,22 +60,18 @@ send_through_python(Transport *self, const Part *parts, size_t size, bool as_mes
     return (sent < 0 && forgive_would_block()) ? 0 : sent;
 }
 
-static ssize_t
-send_vectors_once(int fd, const Part *parts, size_t count, bool is_socket)
-{
-    struct iovec vectors[MOST_VECTORS];
-    struct msghdr message = {.msg_iov = vectors,
-                             .msg_iovlen = parts_to_vectors(parts, count, vectors)};
-    return is_socket ? sendmsg(fd, &message, PLATFORM_SEND_FLAGS)
-                     : writev(fd, vectors, (int)message.msg_iovlen);
-}
-
 /* One system call takes only so many parts. An error after the first comes up again later. */
 static ssize_t
 send_vectors(int fd, const Part *parts, size_t count, bool is_socket)
 {
     for (ssize_t total = 0;; parts += MOST_VECTORS, count -= MOST_VECTORS) {
-        ssize_t sent = send_vectors_once(fd, parts, count, is_socket);
+        struct iovec vectors[MOST_VECTORS];
+        struct msghdr message = {.msg_iov = vectors, .msg_iovlen = Py_MIN(count, MOST_VECTORS)};
+        for (size_t i = 0; i < message.msg_iovlen; i++) {
+            vectors[i] = (struct iovec){(void *)parts[i].data, parts[i].size};
+        }
+        ssize_t sent = is_socket ? sendmsg(fd, &message, PLATFORM_SEND_FLAGS)
+                                 : writev(fd, vectors, (int)message.msg_iovlen);
         if (sent < 0) {
             return total > 0 ? total : -1;
         }

@@ -71,7 +71,8 @@ join_server(Transport *self, PyObject *server)
         return -1;
     }
     if (has_closed) {
-        return transport_set_protocol(self, Py_None) < 0 ? -1 : transport_abort(self, NULL);
+        return transport_set_protocol(self, state.no_protocol) < 0 ? -1
+                                                                   : transport_abort(self, NULL);
     }
     int status = tell_server(self, server, STR(_attach));
     self->server = status == 0 ? Py_NewRef(server) : NULL;
@@ -79,19 +80,13 @@ join_server(Transport *self, PyObject *server)
 }
 
 static int
-announce(Transport *self, PyObject *protocol)
+announce(PyObject *self, PyObject *method)
 {
-    if (transport_is_released(self)) {
+    Transport *transport = (Transport *)self;
+    if (transport_is_released(transport) || discard_result(call_function(method, self)) == 0) {
         return 0;
     }
-    PyObject *transport = (PyObject *)self;
-    PyObject *method = PyObject_GetAttr(protocol, STR(connection_made));
-    int status = method == NULL ? -1 : discard_result(call_function(method, transport));
-    if (status < 0 && method != NULL) {
-        status = handle_report_failure(self->loop, method, &transport, 1, NULL);
-    }
-    Py_XDECREF(method);
-    return status;
+    return handle_report_failure(transport->loop, method, &self, 1, NULL);
 }
 TRANSPORT_JOB(announce, "connection_made");
 
@@ -107,12 +102,14 @@ start_reading(Transport *self, PyObject *waiter)
 TRANSPORT_JOB(start_reading, "connection_made");
 
 /* Two jobs, so that reading starts even while connection_made() runs the loop, or after it has
- * raised an interrupt. A stream that is made for TLS has no protocol yet. */
+ * raised an interrupt. */
 static int
 schedule_start(Transport *self, PyObject *waiter)
 {
     PyObject *protocol = Py_NewRef(self->protocol);
-    int status = protocol == Py_None ? 0 : transport_schedule(self, &announce_job, protocol);
+    PyObject *method = PyObject_GetAttr(protocol, STR(connection_made));
+    int status = method == NULL ? -1 : transport_schedule(self, &announce_job, method);
+    Py_XDECREF(method);
     Py_DECREF(protocol);
     return status < 0 ? -1 : transport_schedule(self, &start_reading_job, waiter);
 }
@@ -217,7 +214,7 @@ finish(Transport *self, PyObject *reason)
     int status = 0;
     if (self->delivery == DELIVER_TO_TLS) {
         status = ((Transport *)self->protocol)->ops->note_lost(self->protocol, reason);
-    } else if (self->protocol != Py_None) {
+    } else {
         status = discard_result(
             transport_call(self, STR(connection_lost), reason == NULL ? Py_None : reason));
     }

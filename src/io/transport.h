@@ -153,14 +153,21 @@ bool forgive_would_block(void);
     }                                                                                              \
     static const Job function##_job = {run_##function, JOB_TRANSPORT, protocol_method, false}
 
-/* Define `function##_guarded_job`, which runs `function(transport)` when it may read. It may not if
- * reading has stopped since the job was queued, even if it has resumed: asyncio would have
- * cancelled its handle. Nor does a protocol that runs the loop from a read get more until it has
- * returned. */
+/* Not if reading has stopped since the job was queued, even if it has resumed, nor if the program
+ * has removed the reader: asyncio would have cancelled its handle. Nor does a protocol that runs
+ * the loop from a read get more until it has returned. */
+static inline bool
+transport_may_read(Transport *self)
+{
+    return self->loop->stats.turns >= self->first_read_turn && !self->is_inside_read &&
+           poller_job(self->loop, self->fd, SIDE_READ) == self->ops->read_job;
+}
+
+/* Define `function##_guarded_job`, which runs `function(transport)` when it may read. */
 #define TRANSPORT_READ_JOB(function, protocol_method)                                              \
     static int function##_guarded(Transport *self, PyObject *unused)                               \
     {                                                                                              \
-        if (self->loop->stats.turns < self->first_read_turn || self->is_inside_read) {             \
+        if (!transport_may_read(self)) {                                                           \
             return 0;                                                                              \
         }                                                                                          \
         self->is_inside_read = true;                                                               \
@@ -244,12 +251,9 @@ int transport_release(Transport *self);
 /* Pass a message and an exception to the loop's exception handler, as from an `except` block. */
 int transport_report(Transport *self, const char *message, PyObject *exception);
 
-/* Abort the transport with the raised exception, and report it unless it is an OSError.
+/* Abort the transport with the raised exception, and report it if asyncio would.
  * Returns -1 only for an exception that leaves the loop, or for a new one. */
 int transport_fail(Transport *self, const char *message);
-
-/* The same, but it reports an OSError too. */
-int transport_fail_aloud(Transport *self, const char *message);
 
 /* Count a write that comes too late; after a few, log `warning` each time. */
 int transport_drop_write(Transport *self, const char *warning);

@@ -42,30 +42,18 @@ transport_report(Transport *self, const char *message, PyObject *exception)
     return tell(self, "_report", message, exception);
 }
 
-static int
-fail(Transport *self, const char *method, const char *message)
+int
+transport_fail(Transport *self, const char *message)
 {
     if (error_leaves_loop()) {
         return -1;
     }
     PyObject *exception = PyErr_GetRaisedException();
-    int status = tell(self, method, message, exception);
+    int status = tell(self, "_tell_of_failure", message, exception);
     PyObject *report_failure = status < 0 ? PyErr_GetRaisedException() : NULL;
     transport_send_held_and_abort(self, exception);
     Py_DECREF(exception);
     return error_restore(report_failure);
-}
-
-int
-transport_fail(Transport *self, const char *message)
-{
-    return fail(self, "_tell_of_failure", message);
-}
-
-int
-transport_fail_aloud(Transport *self, const char *message)
-{
-    return fail(self, "_report", message);
 }
 
 int

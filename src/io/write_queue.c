@@ -77,13 +77,3 @@ write_queue_consume(WriteQueue *queue, size_t size)
         *queue = (WriteQueue){0};
     }
 }
-
-size_t
-parts_to_vectors(const Part *parts, size_t count, struct iovec vectors[MOST_VECTORS])
-{
-    count = Py_MIN(count, MOST_VECTORS);
-    for (size_t i = 0; i < count; i++) {
-        vectors[i] = (struct iovec){(void *)parts[i].data, parts[i].size};
-    }
-    return count;
-}

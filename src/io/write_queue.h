@@ -3,8 +3,6 @@
 
 #include "cpython/state.h"
 
-#include <sys/uio.h>
-
 typedef struct {
     const char *data;
     size_t size;
@@ -43,11 +41,6 @@ write_queue_count(const WriteQueue *queue)
 {
     return queue->end - queue->head;
 }
-
-enum { MOST_VECTORS = 1024 }; /* IOV_MAX */
-
-/* Describe as many parts as one system call takes. Returns how many. */
-size_t parts_to_vectors(const Part *parts, size_t count, struct iovec vectors[MOST_VECTORS]);
 
 static inline size_t
 parts_size(const Part *parts, size_t count)

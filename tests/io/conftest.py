@@ -16,12 +16,21 @@ class Overriding(ssl.SSLObject):
         return super().write(data)
 
 
+REPEATS = [
+    # Batching is the same for each kind of socket and protocol.
+    *({"batching", other} for other in ("unix", "overridden", "buffered")),
+    {"asyncio", "overridden"},  # Stock asyncio calls ssl's methods in any case.
+    {"unix", "buffered"},  # How bytes reach a protocol does not depend on the socket's family.
+]
+
+
 def pytest_collection_modifyitems(items):
-    """Batching is the same for each kind of socket and protocol, so one of each is enough."""
+    """Leave out the variants that would run the same code as another."""
 
     def repeats_itself(item):
         variant = (getattr(item, "callspec", None) and item.callspec.id) or ""
-        return "batching" in variant and re.search("unix|overridden|buffered", variant)
+        words = set(re.split("[- ]", variant))
+        return any(pair <= words for pair in REPEATS)
 
     items[:] = [item for item in items if not repeats_itself(item)]
 

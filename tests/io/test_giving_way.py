@@ -276,3 +276,28 @@ async def test_pipe_of_a_child_can_be_reached():
     await child.wait()
     await child.stdin.wait_closed()
     assert transport._pipe is None
+
+
+async def test_end_of_file_calls_a_replaced_close():
+    near, far = unix_pair()
+    ours = await attach(Recorder(), near)
+    calls = spy_on(ours.transport, "close")
+    far.close()
+    await ours.ending()
+    assert calls == [()]
+
+
+async def test_server_calls_the_loop_s_replaced_maker_of_transports():
+    loop, served = asyncio.get_running_loop(), Recorder()
+    loop._make_socket_transport = maker = mock.Mock(wraps=loop._make_socket_transport)
+    server = await loop.create_server(lambda: served, "127.0.0.1", 0)
+    socket.create_connection(server.sockets[0].getsockname()).close()
+    await served.ending()
+    maker.assert_called_once()
+
+
+async def test_water_marks_can_be_set_directly():
+    ours, _ = await connect(Recorder(), Recorder())
+    ours.transport._low_water, ours.transport._high_water = 0, 1 << 30
+    ours.transport.write(bytes(2 << 20))
+    assert (ours.transport.get_write_buffer_limits(), ours.events) == ((0, 1 << 30), ["made"])

@@ -6,7 +6,7 @@ import tty
 import pytest
 from support.errors import fail, take_only
 from support.protocols import Recorder, assert_same, noise
-from support.waiting import until
+from support.waiting import turns, until
 
 
 async def open_pipe(**reader_hooks):
@@ -95,3 +95,13 @@ async def test_more_lines_than_one_system_call_takes_leave_at_once():
     lines = [b"%d\n" % number for number in range(3000)]
     writer.transport.writelines(lines)
     assert_same(os.read(reading, 1 << 16), b"".join(lines))
+
+
+async def test_reader_that_is_removed_in_the_turn_of_its_event_gets_nothing():
+    reader, writer = await open_pipe()
+    writer.transport.write(b"for someone else")
+    await asyncio.sleep(0)
+    file = reader.transport.get_extra_info("pipe")
+    assert asyncio.get_running_loop().remove_reader(file)
+    await turns()
+    assert (reader.data, file.read()) == (b"", b"for someone else")

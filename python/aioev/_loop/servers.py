@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .private import LoopPart, StockLoop
-from .tls import new_session
-from .transports import is_native
+from .tls import Tls, new_session
+from .transports import Transports, is_native
 
 
 class Servers(LoopPart):
@@ -27,7 +27,10 @@ class Servers(LoopPart):
         timeouts = ssl_handshake_timeout, ssl_shutdown_timeout
         arguments = protocol_factory, sock, sslcontext, server, backlog, *timeouts
         contexts = [] if context is None else [context]  # Only Python 3.15 has one.
-        if not is_native(sock):
+        name = "_make_ssl_transport" if sslcontext else "_make_socket_transport"
+        ours = getattr(Tls if sslcontext else Transports, name)
+        is_overridden = getattr(getattr(self, name), "__func__", None) is not ours
+        if is_overridden or not is_native(sock):
             StockLoop._start_serving(self, *arguments, *contexts)
             return
 

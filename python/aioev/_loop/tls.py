@@ -7,6 +7,7 @@ from asyncio.log import logger
 from typing import Any
 
 from .. import _core
+from .._transport import NO_PROTOCOL
 from .private import LoopPart, StockLoop, sslproto
 from .transports import Waiter, is_native
 
@@ -163,7 +164,9 @@ class Tls(LoopPart):
             get("ssl_handshake_timeout"),
             get("ssl_shutdown_timeout"),
         )
-        stream = self._open_stream(rawsock, None, None, get("extra"), get("server"), get("context"))
+        stream = self._open_stream(
+            rawsock, NO_PROTOCOL, None, get("extra"), get("server"), get("context")
+        )
         try:
             return self._open_tls(stream, protocol, waiter, True, *session)
         except BaseException:

@@ -27,7 +27,7 @@ class Transports(LoopPart):
     def _make_socket_transport(
         self,
         sock: socket.socket,
-        protocol: asyncio.BaseProtocol | None,
+        protocol: asyncio.BaseProtocol,
         waiter: Waiter = None,
         *,
         extra: dict[str, Any] | None = None,
