@@ -105,14 +105,19 @@ code_of(const FrameMirror *frame)
 }
 
 static int
-line_of(FrameMirror *frame)
+offset_of(FrameMirror *frame)
 {
 #if PYTHON_3_12
-    return PyUnstable_InterpreterFrame_GetLine((struct _PyInterpreterFrame *)frame);
+    return PyUnstable_InterpreterFrame_GetLasti((struct _PyInterpreterFrame *)frame);
 #else
-    PyCodeObject *code = code_of(frame);
-    return PyCode_Addr2Line(code, (int)(frame->instruction - code->co_code_adaptive));
+    return (int)(frame->instruction - code_of(frame)->co_code_adaptive);
 #endif
+}
+
+static int
+line_of(FrameMirror *frame)
+{
+    return PyCode_Addr2Line(code_of(frame), offset_of(frame));
 }
 
 static bool
@@ -143,6 +148,34 @@ thread_peek(PyThreadState *thread, Position *positions, int most)
         }
     }
     return count;
+}
+
+/* The start of PyFrameObject. */
+typedef struct {
+    PyObject_HEAD
+    PyFrameObject *back;
+    FrameMirror *frame;
+} FrameObjectMirror;
+
+/* Every kind of generator has its frame inside it, at the same place. */
+static _Atomic size_t frame_in_generator;
+
+int
+generator_offset(PyObject *generator)
+{
+    size_t place = frame_in_generator;
+    return place == 0 ? -1 : offset_of((FrameMirror *)((char *)generator + place));
+}
+
+void
+generator_learn(PyObject *generator, PyFrameObject *frame)
+{
+    FrameMirror *inner = ((FrameObjectMirror *)frame)->frame;
+    size_t place = (uintptr_t)inner - (uintptr_t)generator;
+    if (frames_fit && place <= (size_t)Py_TYPE(generator)->tp_basicsize &&
+        offset_of(inner) == PyFrame_GetLasti(frame)) {
+        frame_in_generator = place;
+    }
 }
 
 int

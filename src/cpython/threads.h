@@ -28,6 +28,11 @@ typedef struct {
 /* The innermost frames of a thread that has long been inside one call to C. */
 int thread_peek(PyThreadState *thread, Position *positions, int most);
 
+/* The offset in its bytecode of a suspended coroutine or generator, or -1 until generator_learn()
+ * has found how to read it. Asking for its frame would give each task one more object to keep. */
+int generator_offset(PyObject *generator);
+void generator_learn(PyObject *generator, PyFrameObject *frame);
+
 /* Between these two no other thread runs, nor the collector, so long as the caller runs no Python
  * code. Pass on what the first returns. */
 int world_stop(void);

@@ -1,6 +1,7 @@
 #include "profiler/sites.h"
 
 #include "cpython/layout.h"
+#include "cpython/threads.h"
 #include "io/transport.h"
 #include "loop/handle.h"
 #include "profiler/platform.h"
@@ -268,13 +269,24 @@ name_link(Sites *sites, PyObject *link)
     return site;
 }
 
+static int
+bytecode_offset(PyObject *link)
+{
+    int offset = generator_offset(link);
+    PyObject *frame = offset < 0 ? OF_LINK(link, cr_frame, gi_frame, ag_frame) : NULL;
+    if (frame != NULL) {
+        offset = PyFrame_GetLasti((PyFrameObject *)frame);
+        generator_learn(link, (PyFrameObject *)frame);
+        Py_DECREF(frame);
+    }
+    return offset;
+}
+
 /* The await at which `link`, whose site is `function`, is suspended. */
 static uint32_t
 name_await(Sites *sites, uint32_t function, PyObject *link)
 {
-    PyObject *frame = function == SITE_UNKNOWN ? NULL : OF_LINK(link, cr_frame, gi_frame, ag_frame);
-    int offset = frame == NULL ? -1 : PyFrame_GetLasti((PyFrameObject *)frame);
-    Py_XDECREF(frame);
+    int offset = function == SITE_UNKNOWN ? -1 : bytecode_offset(link);
     if (offset < 0) {
         return SITE_UNKNOWN;
     }

@@ -71,6 +71,22 @@ def test_tasks_are_grouped_by_their_await_while_the_loop_is_blocked(shell, count
     assert "is stalled now" in screen and r"# [bold]\x1b[2J" in screen and "\x1b" not in screen
 
 
+def test_looking_at_tasks_leaves_no_object_behind_for_each(shell):
+    """They would bring on a collection, and so a stall."""
+    source = POOL.replace("sys.stdin.readline()", "count_new_blocks()").replace(
+        "pool = ",
+        "def count_new_blocks():\n"
+        "    before = sys.getallocatedblocks()\n"
+        "    input()\n"
+        "    print(sys.getallocatedblocks() - before)\n"
+        "pool = ",
+    )
+    program = start(shell, source, 30_000)
+    assert snapshot(shell, program.pid)[1][0]["loops"][0]["waits"][0]["tasks"] == 30_001
+    print(file=program.stdin, flush=True)
+    assert int(program.stdout.readline()) < 15_000
+
+
 @pytest.mark.skipif(not HAS_GIL, reason="there is no GIL")
 def test_it_answers_while_no_python_code_can_run(shell):
     source = """
