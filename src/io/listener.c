@@ -125,8 +125,8 @@ static bool
 must_give_way(Loop *loop, PyObject *socket)
 {
     return !loop_is_plain(loop) || null_if_none(loop->task_factory) != NULL ||
-           loop_gives_way(loop, FAST_ACCEPT | FAST_TRANSPORT | FAST_SOCKET_SETUP | FAST_TLS_LAYER |
-                                    FAST_CREATE_TASK) ||
+           loop_gives_way(loop, FAST_ACCEPT | FAST_CREATE_TASK) ||
+           patched(FAST_TRANSPORT | FAST_SOCKET_SETUP | FAST_TLS_LAYER) ||
            !Py_IS_TYPE(socket, (PyTypeObject *)state.socket) || audit_hooks_exist();
 }
 

@@ -301,3 +301,18 @@ async def test_water_marks_can_be_set_directly():
     ours.transport._low_water, ours.transport._high_water = 0, 1 << 30
     ours.transport.write(bytes(2 << 20))
     assert (ours.transport.get_write_buffer_limits(), ours.events) == ((0, 1 << 30), ["made"])
+
+
+@pytest.mark.aioev_only
+@pytest.mark.parametrize("kind", ["tcp", "tls"])
+async def test_with_nothing_replaced_a_connection_is_accepted_without_a_task(kind, tls):
+    loop, tasks = asyncio.get_running_loop(), []
+    loop.set_debug(False)
+    server = await loop.create_server(
+        lambda: tasks.append(asyncio.current_task()) or Echo(),
+        "127.0.0.1",
+        ssl=tls.server if kind == "tls" else None,
+    )
+    with socket.create_connection(server.sockets[0].getsockname()):
+        await until(lambda: tasks)
+    assert tasks == [None]
