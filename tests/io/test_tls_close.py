@@ -227,3 +227,12 @@ async def test_close_does_not_wait_long_for_a_paused_protocol_and_loses_nothing(
     with mock.patch("aioev._loop.tls.LINGER_SECONDS", 0):
         ours = await close_with_input_held_and_the_end_of_file(tls)
     assert (await ours.ending(), ours.data) == (None, b"held")
+
+
+async def test_second_close_lets_go_of_the_session(tls):
+    ours, peer = await connect(Recorder(), Recorder(), "tls", tls)
+    session = weakref.ref(ours.transport.get_extra_info("ssl_object"))
+    ours.hooks["eof"] = lambda _: asyncio.get_running_loop().call_soon(ours.transport.close)
+    peer.transport.close()
+    await ours.ending()
+    assert session() is None

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from asyncio import constants
 from asyncio.log import logger
+from collections.abc import Callable
 from typing import Any
 
 from .. import _core
@@ -24,7 +25,7 @@ def _timeout(name: str, seconds: float | None, default: float) -> float:
 class Timing:
     """One connection's timeouts. Its transport calls the public methods as it changes phase."""
 
-    __slots__ = ("_handshake_timeout", "_shutdown_timeout", "_start", "_timer")
+    __slots__ = ("_handshake_timeout", "_shutdown_timeout", "_start", "_timer", "_unsent")
 
     def __init__(self, handshake: float | None, shutdown: float | None) -> None:
         self._handshake_timeout = _timeout(
@@ -41,15 +42,15 @@ class Timing:
         if timer is not None:
             timer.cancel()
 
-    def _set_timer(self, transport: Any, seconds: float, *call: Any) -> None:
+    def _set_timer(self, transport: Any, seconds: float, then: Callable[[Any], None]) -> None:
         self.stop_timer(transport)
-        self._timer = transport._loop.call_later(seconds, *call)
+        self._timer = transport._loop.call_later(seconds, then, transport)
 
     def begin_handshake(self, transport: Any) -> None:
         if transport._loop.get_debug():
             logger.debug("%r starts SSL handshake", transport)
             self._start = transport._loop.time()
-        self._set_timer(transport, self._handshake_timeout, self._give_up_handshake, transport)
+        self._set_timer(transport, self._handshake_timeout, self._give_up_handshake)
 
     def _give_up_handshake(self, transport: Any) -> None:
         error = ConnectionAbortedError(
@@ -73,17 +74,17 @@ class Timing:
             logger.debug("%r: SSL handshake took %.1f ms", transport, milliseconds)
 
     def begin_shutdown(self, transport: Any) -> None:
-        unsent = transport._get_unsent_size()
-        self._set_timer(transport, self._shutdown_timeout, self._check_shutdown, transport, unsent)
+        self._unsent: int = transport._get_unsent_size()
+        self._set_timer(transport, self._shutdown_timeout, self._check_shutdown)
 
-    def _check_shutdown(self, transport: Any, unsent_before: int) -> None:
-        if transport._get_unsent_size() < unsent_before:  # The peer is slow, not silent.
+    def _check_shutdown(self, transport: Any) -> None:
+        if transport._get_unsent_size() < self._unsent:  # The peer is slow, not silent.
             self.begin_shutdown(transport)
         else:
             transport._force_close(TimeoutError("SSL shutdown timed out"))
 
     def linger(self, transport: Any) -> None:
-        self._set_timer(transport, LINGER_SECONDS, transport._stop_waiting)
+        self._set_timer(transport, LINGER_SECONDS, _Transport._stop_waiting)
 
 
 def new_session(

@@ -32,6 +32,7 @@ typedef struct {
     bool peer_eof;    /* from the transport below */
     bool drops_input; /* see shutdown.c for these two */
     bool lingers;
+    bool closed_again;
 } Tls;
 
 /* The report of an exception that asyncio's TLS lets through to the socket's transport. */
@@ -106,6 +107,10 @@ int tls_flush(Tls *self);
 /* shutdown.c */
 
 int tls_close(Transport *transport);
+
+/* asyncio's transport lets go of its session and context at a second close(). This one does so
+ * once the transport below is gone too. */
+int tls_release_session(Tls *self);
 
 /* Leave TLS_OPEN for `phase`. */
 int tls_begin_shutdown(Tls *self, TlsPhase phase);

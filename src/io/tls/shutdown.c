@@ -28,12 +28,24 @@ tls_begin_shutdown(Tls *self, TlsPhase phase)
 }
 
 int
+tls_release_session(Tls *self)
+{
+    if (!self->closed_again || self->below != NULL || self->session.is_busy) {
+        return 0;
+    }
+    tls_session_clear(&self->session);
+    int status = PyDict_SetItemString(self->base.extra, "ssl_object", Py_None);
+    return status < 0 ? -1 : PyDict_SetItemString(self->base.extra, "sslcontext", Py_None);
+}
+
+int
 tls_close(Transport *transport)
 {
     Tls *self = (Tls *)transport;
     if (self->phase != TLS_OPEN) {
+        self->closed_again = transport_is_closing(transport) && self->was_open;
         transport_advance(transport, TRANSPORT_CLOSING);
-        return self->phase < TLS_OPEN ? tls_abort(transport, NULL) : 0;
+        return self->phase < TLS_OPEN ? tls_abort(transport, NULL) : tls_release_session(self);
     }
     return tls_begin_shutdown(self, TLS_LAST_READ) < 0 ? -1 : tls_make_progress(self);
 }

@@ -114,7 +114,7 @@ note_lost(Tls *self, PyObject *reason)
     Py_CLEAR(self->below);
     int status =
         is_connected ? transport_schedule_loss(transport, reason) : transport_release(transport);
-    if (status < 0 || tls_tell_timing(self, STR(stop_timer)) < 0) {
+    if (status < 0 || tls_tell_timing(self, STR(stop_timer)) < 0 || tls_release_session(self) < 0) {
         return -1;
     }
     bool is_reset = reason == NULL && self->announces; /* start_tls() then returns None. */
