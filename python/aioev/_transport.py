@@ -3,10 +3,21 @@
 import asyncio
 import selectors
 from asyncio.log import logger
+from collections.abc import Callable
 from typing import Any
 
 # For a stream whose protocol, or TLS layer, is yet to be made.
 NO_PROTOCOL = asyncio.BaseProtocol()
+
+
+class _UntilSet:
+    """A property that a program may assign to. The value goes to the instance's own dict."""
+
+    def __init__(self, read: Callable[[Any], object]) -> None:
+        self.read = read
+
+    def __get__(self, transport: object, _: object = None) -> object:
+        return self if transport is None else self.read(transport)
 
 
 class TransportBase:
@@ -44,8 +55,7 @@ class TransportBase:
     # More of the private names of asyncio's transports, which libraries use.
 
     _protocol = property(lambda self: self.get_protocol(), lambda self, new: self.set_protocol(new))
-    _fileno = property(lambda self: self._sock_fd)
-
-    @property
-    def _pipe(self: Any) -> Any:
-        return None if self._is_released else self.get_extra_info("pipe")
+    _conn_lost = _UntilSet(lambda self: self._is_lost)
+    _fileno = _UntilSet(lambda self: self._sock_fd)
+    _pipe = _UntilSet(lambda self: None if self._is_released else self.get_extra_info("pipe"))
+    _server = _UntilSet(lambda self: self._accepted_by)

@@ -77,7 +77,7 @@ receive_directly(Datagram *self, size_t most, PyObject **data, PyObject **addres
     *data = size < 0 ? NULL : PyBytes_FromStringAndSize(buffer, size);
     scratch_give_back(transport->loop, buffer);
     if (size < 0) {
-        return raise_errno_unless_would_block();
+        return status_of(raise_errno_unless_would_block());
     }
     *address = *data == NULL ? NULL : sender_object(self, &sender);
     return *address == NULL ? -1 : 1;

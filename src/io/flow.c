@@ -63,8 +63,9 @@ flow_parse_limits(const char *method, PyObject *const *args, Py_ssize_t nargs, P
     bool is_valid = limits != NULL && PyArg_ParseTuple(limits, "dd", &upper, &lower);
     Py_XDECREF(limits);
     if (is_valid) {
-        *high = (Py_ssize_t)fmin(upper, PY_SSIZE_T_MAX >> 1);
-        *low = (Py_ssize_t)fmin(lower, PY_SSIZE_T_MAX >> 1);
+        const double most = (double)(PY_SSIZE_T_MAX >> 1);
+        *high = (Py_ssize_t)fmin(upper, most);
+        *low = (Py_ssize_t)fmin(lower, most);
     }
     return is_valid ? 0 : -1;
 }

@@ -222,7 +222,7 @@ set_closing(PyObject *self, PyObject *value, void *unused)
 
 static PyGetSetDef common_getsets[] = {
     {"_closing", has_reached, set_closing, .closure = &(TransportStage){TRANSPORT_CLOSING}},
-    {"_conn_lost", has_reached, .closure = &(TransportStage){TRANSPORT_LOST}},
+    {"_is_lost", has_reached, .closure = &(TransportStage){TRANSPORT_LOST}},
     {"_is_released", has_reached, .closure = &(TransportStage){TRANSPORT_RELEASED}},
     {.name = "_sock", .get = (getter)get_sock_locked},
     {.name = "_extra", .get = (getter)get_extra_locked},
@@ -233,7 +233,7 @@ static PyGetSetDef common_getsets[] = {
 
 static PyMemberDef common_members[] = {
     {"max_size", T_PYSSIZET, offsetof(Transport, max_size), 0, NULL},
-    {"_server", T_OBJECT, offsetof(Transport, server), READONLY, NULL},
+    {"_accepted_by", T_OBJECT, offsetof(Transport, server), READONLY, NULL},
     {"_loop", T_OBJECT, offsetof(Transport, loop), READONLY, NULL},
     {"_sock_fd", T_INT, offsetof(Transport, fd), READONLY, NULL},
     {"_paused", T_BOOL, offsetof(Transport, reading_paused), 0, NULL},
