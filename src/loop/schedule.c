@@ -48,11 +48,24 @@ give_way(Loop *loop, PyObject *method, PyObject *const *args, Py_ssize_t nargs, 
     return call_inherited(state.SelectorEventLoop, method, (PyObject *)loop, args, nargs, kwnames);
 }
 
+/* CPython's own Future.set_result() passes on a task that stands for its wake-up as it finds it. */
+static COLD PyObject *
+give_way_in_call_soon(Loop *loop, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    if (nargs != 2 || kwnames == NULL || PyTuple_GET_SIZE(kwnames) != 1) {
+        return give_way(loop, STR(call_soon), args, nargs, kwnames);
+    }
+    PyObject *real[] = {step_callable(args[0], args[1]), args[1], args[2]};
+    PyObject *handle = real[0] == NULL ? NULL : give_way(loop, STR(call_soon), real, 2, kwnames);
+    Py_XDECREF(real[0]);
+    return handle;
+}
+
 static PyObject *
 Loop_call_soon(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
     if (patched(FAST_CALL_SOON) || loop_gives_way(self, FAST_NEW_HANDLE)) {
-        return give_way(self, STR(call_soon), args, nargs, kwnames);
+        return give_way_in_call_soon(self, args, nargs, kwnames);
     }
     static const Signature signature = {
         "call_soon", {&STR(callback), &STR(context)}, 2, .required = 1, .positional = 1, true};
