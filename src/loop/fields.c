@@ -3,16 +3,6 @@
 #include "loop/pacer.h"
 #include "support/calls.h"
 
-static int
-check_not_deleted(PyObject *value)
-{
-    if (value == NULL) {
-        PyErr_SetString(PyExc_AttributeError, "cannot delete attribute");
-        return -1;
-    }
-    return 0;
-}
-
 static PyObject *
 get_flag(PyObject *self, void *offset)
 {

@@ -216,18 +216,17 @@ run_in_foreign_context(PyObject *context, HeldCall *call)
 }
 
 static inline int
-run_call(Handle *self, HeldCall *call)
+run_call(Loop *loop, PyObject *context, HeldCall *call)
 {
-    if (unlikely(self->context != NULL && !PyContext_CheckExact(self->context))) {
-        return run_in_foreign_context(self->context, call);
+    if (unlikely(context != NULL && !PyContext_CheckExact(context))) {
+        return run_in_foreign_context(context, call);
     }
-    PyObject *context = self->context;
     if (context != NULL && PyContext_Enter(context) < 0) {
         return -1;
     }
     int status = call->nargs > HANDLE_INLINE_ARGS
                      ? discard_result(PyObject_Call(call->callback, call->args[1], NULL))
-                     : step_or_call(self->loop, call->callback, call->args + 1, call->nargs);
+                     : step_or_call(loop, call->callback, call->args + 1, call->nargs);
     return (context != NULL && PyContext_Exit(context) < 0) ? -1 : status;
 }
 
@@ -251,14 +250,16 @@ run_handle(Loop *loop, PyObject *target, PyObject *arg)
 {
     Handle *self = (Handle *)target;
     HeldCall call;
+    PyObject *context;
     Py_BEGIN_CRITICAL_SECTION(self);
-    assert(self->cancelled || !is_snapshot(self->context));
+    context = Py_XNewRef(self->context);
     take_call(self, &call);
     if (is_thread_safe(self)) {
         self->running_thread = PyThread_get_thread_ident();
     }
     Py_END_CRITICAL_SECTION();
-    int status = (call.callback == NULL || self->cancelled) ? 0 : run_call(self, &call);
+    int status =
+        (call.callback == NULL || self->cancelled) ? 0 : run_call(self->loop, context, &call);
     if (unlikely(status < 0)) {
         status = report_failure(self);
     }
@@ -266,6 +267,7 @@ run_handle(Loop *loop, PyObject *target, PyObject *arg)
         WITH_OBJECT_LOCKED(self, self->running_thread = 0);
     }
     release_call(&call);
+    Py_XDECREF(context);
     return status;
 }
 

@@ -57,8 +57,7 @@ get_args(PyObject *self, void *unused)
 static int
 set_callback_or_args(PyObject *self, PyObject *value, void *closure)
 {
-    if (value == NULL) {
-        PyErr_SetString(PyExc_AttributeError, "cannot delete attribute");
+    if (check_not_deleted(value) < 0) {
         return -1;
     }
     PyObject *callback = closure ? get_callback(self, NULL) : Py_NewRef(value);
@@ -90,6 +89,16 @@ get_context(PyObject *self, void *unused)
     PyObject *context;
     WITH_OBJECT_LOCKED(self, context = read_context((Handle *)self));
     return context;
+}
+
+static int
+set_context(PyObject *self, PyObject *value, void *unused)
+{
+    if (check_not_deleted(value) < 0) {
+        return -1;
+    }
+    WITH_OBJECT_LOCKED(self, Py_XSETREF(((Handle *)self)->context, Py_NewRef(value)));
+    return 0;
 }
 
 static PyObject *
@@ -126,7 +135,7 @@ static PyMethodDef timer_methods[] = {
 /* asyncio's own code, inherited for repr() and comparisons, reads these. */
 static PyMemberDef handle_members[] = {
     {"_loop", T_OBJECT, offsetof(Handle, loop), READONLY, NULL},
-    {"_cancelled", T_BOOL, offsetof(Handle, cancelled), READONLY, NULL},
+    {"_cancelled", T_BOOL, offsetof(Handle, cancelled), 0, NULL},
     {"_source_traceback", T_OBJECT, offsetof(Handle, source_traceback), READONLY, NULL},
     {"_repr", T_OBJECT, offsetof(Handle, cancelled_repr), READONLY, NULL},
     {0},
@@ -137,7 +146,7 @@ static PyGetSetDef timer_getsets[] = {
     {.name = "_scheduled", .get = get_scheduled, .set = set_scheduled},
     {.name = "_callback", .get = get_callback, .set = set_callback_or_args},
     {.name = "_args", .get = get_args, .set = set_callback_or_args, .closure = "args"},
-    {.name = "_context", .get = get_context},
+    {.name = "_context", .get = get_context, .set = set_context},
     {0},
 };
 enum { TIMER_ONLY_GETSETS = 2 };

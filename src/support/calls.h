@@ -51,6 +51,17 @@ null_if_none(PyObject *object)
     return object == Py_None ? NULL : object;
 }
 
+/* For the value that a setter gets. */
+static inline int
+check_not_deleted(PyObject *value)
+{
+    if (value == NULL) {
+        PyErr_SetString(PyExc_AttributeError, "cannot delete attribute");
+        return -1;
+    }
+    return 0;
+}
+
 /* `call_method(name, self, arguments...)`. The caller keeps all of them alive. */
 #define call_method(name, ...)                                                                     \
     PyObject_VectorcallMethod(name, (PyObject *[]){__VA_ARGS__},                                   \

@@ -1,6 +1,7 @@
 """Private names that debuggers, tracers and test tools read and change."""
 
 import asyncio
+import contextvars
 import inspect
 import time
 from unittest import mock
@@ -137,3 +138,34 @@ async def test_replaced_select_can_skip_the_wait():
     with mock.patch.object(loop._selector, "select", skip):
         await asyncio.sleep(3600)
     assert clock == [3600]
+
+
+async def test_handle_may_get_another_context_even_as_it_runs():
+    loop, colour, seen = asyncio.get_running_loop(), contextvars.ContextVar("colour"), []
+    context = contextvars.Context()
+    context.run(colour.set, "red")
+
+    def callback():
+        handle._context = contextvars.Context()
+        seen.append(colour.get())
+
+    handle = loop.call_soon(callback)
+    handle._context = context
+    del context
+    loop.call_soon(seen.append, "marked as cancelled")._cancelled = True
+    await turns()
+    assert seen == ["red"]
+
+
+async def test_waiting_task_wakes_through_a_later_patch_and_the_base_method():
+    async def wait():
+        return await future
+
+    future, call_soon = asyncio.get_running_loop().create_future(), asyncio.BaseEventLoop.call_soon
+    task = asyncio.create_task(wait())
+    await turns()
+    with mock.patch.object(
+        asyncio.BaseEventLoop, "call_soon", autospec=True, side_effect=call_soon
+    ):
+        asyncio.Future.set_result(future, 1)
+    assert await task == 1
