@@ -24,7 +24,6 @@ def check_inline_values(cls: type, /) -> bool: ...
 
 class Future(asyncio.Future[_T]): ...
 
-@disjoint_base
 class Task(asyncio.Task[_T_co], Future[_T_co]):  # type: ignore[type-var]
     if sys.version_info >= (3, 12):
         def __new__(

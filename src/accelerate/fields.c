@@ -19,7 +19,7 @@ static COLD bool
 check_class(Shape *shape)
 {
     PyTypeObject *class = shape->class;
-    unsigned version = class->tp_version_tag;
+    unsigned version = class_version(class);
     bool is_plain = class->tp_getattro == PyObject_GenericGetAttr &&
                     class->tp_setattro == PyObject_GenericSetAttr;
     for (int field = 0; is_plain && field < shape->count; field++) {
@@ -35,7 +35,7 @@ static inline bool
 has_plain_class(Shape *shape)
 {
     unsigned version = atomic_load_explicit(&shape->plain_as_of, memory_order_relaxed);
-    return likely(version != 0 && version == shape->class->tp_version_tag) || check_class(shape);
+    return likely(version != 0 && version == class_version(shape->class)) || check_class(shape);
 }
 
 /* Where the field's value is, or NULL if it has none or must be reached by name. */

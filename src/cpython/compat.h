@@ -20,6 +20,15 @@
 /* `name` as a class or its bases define it: borrowed, or NULL. Runs no Python code. */
 #define class_attribute(type, name) _PyType_Lookup(type, name)
 
+/* It changes whenever the class or a base does, and is 0 while CPython has not needed one. */
+#define class_version(type) ((type)->tp_version_tag)
+
+/* Whether sys.setprofile() is in use in this thread. */
+#define is_being_profiled() (PyThreadState_Get()->c_profilefunc != NULL)
+
+/* The owner that a free-threaded build records in a task. */
+#define this_thread_id() _Py_ThreadId()
+
 /* Without the module. */
 #define class_name(type) _PyType_Name(type)
 

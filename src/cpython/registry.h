@@ -68,7 +68,7 @@ registry_note_done(Future *future)
         return 0;
     }
 #ifdef Py_GIL_DISABLED
-    if (unlikely(task->thread != _Py_ThreadId())) { /* Its ring is another thread's. */
+    if (unlikely(task->thread != this_thread_id())) { /* Its ring is another thread's. */
         return discard_result(call_function(state.unregister_task, (PyObject *)task));
     }
 #endif

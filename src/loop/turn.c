@@ -64,7 +64,7 @@ poll_for(Loop *loop, double timeout)
         return shared_load(loop->watch_count) > 0 ? poller_poll(loop, 0) : 0;
     }
     loop->pause.is_timed = false;
-    bool in_python = loop->has_greenlets || PyThreadState_Get()->c_profilefunc != NULL;
+    bool in_python = loop->has_greenlets || is_being_profiled();
     if ((unlikely(in_python) ? wait_in_python : poller_poll)(loop, timeout) < 0 ||
         gil_report_pause(loop) < 0) {
         return -1;

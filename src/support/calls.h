@@ -1,7 +1,7 @@
 /* Calling Python from C, and being called by it. */
 #pragma once
 
-#include "cpython/state.h"
+#include "cpython/compat.h"
 
 /* Drop a call's result: 0, or -1 if it raised. */
 static inline int

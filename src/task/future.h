@@ -17,7 +17,7 @@ future_is_exact(PyObject *object)
     PyTypeObject *type = Py_TYPE(object);
     return type == layout.Future || type == layout.Task || type == layout.StockTask ||
            type == layout.StockFuture ||
-           (type == layout.Gathering && type->tp_version_tag == layout.gathering_version);
+           (type == layout.Gathering && class_version(type) == layout.gathering_version);
 }
 
 /* `loop.create_future()`, overridden or not. */

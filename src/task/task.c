@@ -62,7 +62,7 @@ new_task(Loop *loop, PyObject *coroutine, const Options *options)
     task->is_task = 1;
 #endif
 #ifdef Py_GIL_DISABLED
-    task->thread = _Py_ThreadId();
+    task->thread = this_thread_id();
 #endif
     if (start(task, options->eager && loop->thread_id != NULL) < 0) {
         task->log_destroy_pending = 0; /* The caller hears of the failure. */
