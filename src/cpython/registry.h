@@ -108,13 +108,13 @@ registry_remove_waiter(Future *future, Task *task)
 static inline int
 registry_enter(PyObject *loop, Task *task)
 {
-    Py_ssize_t size = PyDict_GET_SIZE(state.current_tasks);
-    PyObject *current = PyDict_SetDefault(state.current_tasks, loop, (PyObject *)task);
-    if (unlikely(current == NULL)) {
-        return -1;
+    /* Not PyDict_SetDefault(), which in 3.13.5 goes on as if a failed resize had worked. */
+    PyObject *current = state.current_tasks;
+    int is_taken = likely(PyDict_GET_SIZE(current) == 0) ? 0 : PyDict_Contains(current, loop);
+    if (unlikely(is_taken != 0)) {
+        return is_taken < 0 ? -1 : registry_enter_slowly(loop, task);
     }
-    bool was_free = current == (PyObject *)task && PyDict_GET_SIZE(state.current_tasks) != size;
-    return likely(was_free) ? 0 : registry_enter_slowly(loop, task);
+    return PyDict_SetItem(current, loop, (PyObject *)task);
 }
 
 static inline int
