@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import ssl
+import sys
 
 from support.protocols import connect, noise
 from support.waiting import turns
@@ -83,6 +84,7 @@ class BufferedParty(Party, asyncio.BufferedProtocol):
 
 class OverridingSSLObject(ssl.SSLObject):
     def read(self, *args):
+        sys._getframe()  # CPython may lose an exception if it cannot allocate this later.
         return super().read(*args)
 
 
