@@ -30,8 +30,8 @@ PyObject *check_inline_values(PyObject *module, PyObject *class);
 static inline InlineValues *
 inline_values_of(PyObject *instance)
 {
-    InlineValues *stored = (InlineValues *)(instance + 1);
-    return (HAS_INLINE_VALUES && likely(stored->valid)) ? stored : NULL;
+    InlineValues *stored = HAS_INLINE_VALUES ? (InlineValues *)(instance + 1) : NULL;
+    return likely(stored != NULL && stored->valid) ? stored : NULL;
 }
 
 /* An instance has room for every name that its class's instances have, or may still get. */
