@@ -85,7 +85,7 @@ struct Transport {
 static inline void
 transport_advance(Transport *self, TransportStage stage)
 {
-    self->stage = (uint8_t)Py_MAX(self->stage, stage);
+    shared_store(self->stage, (uint8_t)Py_MAX(self->stage, stage));
 }
 
 /* Each of these is true from that stage on. */
@@ -93,19 +93,19 @@ transport_advance(Transport *self, TransportStage stage)
 static inline bool
 transport_is_closing(const Transport *self)
 {
-    return self->stage >= TRANSPORT_CLOSING;
+    return shared_load(self->stage) >= TRANSPORT_CLOSING;
 }
 
 static inline bool
 transport_is_lost(const Transport *self)
 {
-    return self->stage >= TRANSPORT_LOST;
+    return shared_load(self->stage) >= TRANSPORT_LOST;
 }
 
 static inline bool
 transport_is_released(const Transport *self)
 {
-    return self->stage == TRANSPORT_RELEASED;
+    return shared_load(self->stage) == TRANSPORT_RELEASED;
 }
 
 static inline bool

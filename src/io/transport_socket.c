@@ -27,10 +27,12 @@ audit_hooks_exist(void)
 int
 socket_descriptor(PyObject *socket)
 {
-    static PyCFunction fileno;
+    static PyCFunction cache;
+    PyCFunction fileno = shared_load(cache);
     if (unlikely(fileno == NULL)) {
         PyObject *method = class_attribute((PyTypeObject *)state.raw_socket, STR(fileno));
         fileno = ((PyMethodDescrObject *)method)->d_method->ml_meth;
+        shared_store(cache, fileno);
     }
     PyObject *number = fileno(socket, NULL);
     if (unlikely(number == NULL)) {

@@ -190,7 +190,7 @@ LOCKED_METHOD(get_buffer_size)
 static PyObject *
 has_reached(PyObject *self, void *stage)
 {
-    return PyBool_FromLong(((Transport *)self)->stage >= *(TransportStage *)stage);
+    return PyBool_FromLong(shared_load(((Transport *)self)->stage) >= *(TransportStage *)stage);
 }
 
 /* Libraries set the flag to take the socket over, since the loop then lets others watch it.
@@ -202,7 +202,7 @@ mark_closing(Transport *self, bool closing)
         return -1;
     }
     if (!transport_is_lost(self)) {
-        self->stage = closing ? TRANSPORT_CLOSING : TRANSPORT_OPEN;
+        shared_store(self->stage, closing ? TRANSPORT_CLOSING : TRANSPORT_OPEN);
         if (transport_has_socket(self)) {
             (closing ? poller_unclaim : poller_claim)(self->loop, self->fd, (PyObject *)self);
         }

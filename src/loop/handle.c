@@ -251,20 +251,21 @@ run_handle(Loop *loop, PyObject *target, PyObject *arg)
     Handle *self = (Handle *)target;
     HeldCall call;
     PyObject *context;
+    bool is_live;
     Py_BEGIN_CRITICAL_SECTION(self);
     context = Py_XNewRef(self->context);
     take_call(self, &call);
+    is_live = call.callback != NULL && !self->cancelled;
     if (is_thread_safe(self)) {
-        self->running_thread = PyThread_get_thread_ident();
+        shared_store(self->running_thread, PyThread_get_thread_ident());
     }
     Py_END_CRITICAL_SECTION();
-    int status =
-        (call.callback == NULL || self->cancelled) ? 0 : run_call(self->loop, context, &call);
+    int status = is_live ? run_call(self->loop, context, &call) : 0;
     if (unlikely(status < 0)) {
         status = report_failure(self);
     }
     if (is_thread_safe(self)) {
-        WITH_OBJECT_LOCKED(self, self->running_thread = 0);
+        WITH_OBJECT_LOCKED(self, shared_store(self->running_thread, 0));
     }
     release_call(&call);
     Py_XDECREF(context);
@@ -287,8 +288,8 @@ const Job stock_handle_job = {.run = run_stock_handle, .kind = JOB_STOCK_HANDLE}
 void
 handle_wait_for_callback(Handle *self)
 {
-    while (is_thread_safe(self) && self->running_thread != 0 &&
-           self->running_thread != PyThread_get_thread_ident()) {
+    while (is_thread_safe(self) && shared_load(self->running_thread) != 0 &&
+           shared_load(self->running_thread) != PyThread_get_thread_ident()) {
         PyThreadState *thread = PyEval_SaveThread();
         nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
         PyEval_RestoreThread(thread);

@@ -17,6 +17,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.sockets import non_blocking, tcp_pair, unix_pair
+from support.versions import is_before
 
 EXAMPLES = int(os.environ.get("EXAMPLES", "150"))
 LAST_TURNS = 8
@@ -311,6 +312,13 @@ class Udp(Endpoint):
     def peer_send(self):
         if self.near.fileno() >= 0:  # Or its port may be another program's by now.
             super().peer_send()
+
+    if is_before("3.11.4"):  # Stock asyncio's datagram transport could not pause.
+
+        def pause_reading(self):
+            pass
+
+        resume_reading = pause_reading
 
     def peer_refuse(self):
         """It keeps its port, but listens only to itself."""

@@ -95,5 +95,7 @@ def receive_with_heartbeat(listener, context):
         while data := peer.recv(100):
             received += data
             if data.endswith(b"?"):
-                peer.sendall(b"heartbeat")
+                # Under TLS the unread session tickets serve too, and the child may be gone already.
+                with contextlib.suppress(OSError):
+                    peer.sendall(b"heartbeat")
     return received

@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 from support.errors import take_only
-from support.versions import since
+from support.versions import is_before, since
 from support.waiting import turns
 
 colour = contextvars.ContextVar("colour", default="none")
@@ -377,7 +377,7 @@ async def test_eager_task_that_finished_at_once_can_be_inspected():
     assert "finished" in repr(task)
 
 
-@pytest.mark.stock_bug("timeout() ignores earlier cancellations", good_from="3.11.3")
+@pytest.mark.skipif(is_before("3.11.3"), reason="asyncio.timeout() ignores earlier cancellations")
 async def test_timeout_works_during_cleanup_of_a_cancelled_task():
     log = []
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 running_loops: "dict[Observed, None]" = {}
 recording: "Recording | None" = None
-obeys_environment = True  # Until AIOEV_MONITOR has been read, or aioev.monitor() called.
+obeys_environment = True  # Until AIOEV_MONITOR has been obeyed, or aioev.monitor() called.
 
 
 class Observed(LoopPart):
@@ -31,12 +31,10 @@ class Observed(LoopPart):
 
     def _note_run_start(self) -> None:
         """The loop calls this in its thread as a run begins, unless that is a nested one."""
-        global obeys_environment
         if obeys_environment and (setting := os.environ.get("AIOEV_MONITOR")):
             from .._monitor import switch_by_setting
 
             switch_by_setting(setting)
-        obeys_environment = False
         running_loops[self] = None
         if recording is not None:
             recording.begin_run(self)
