@@ -36,7 +36,9 @@ def anchors_of(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_to_headings(page):
     links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
-    assert [link for link in links if link[1] not in anchors_of(page.parent / (link[0] or page))] == []
+    assert [
+        link for link in links if link[1] not in anchors_of(page.parent / (link[0] or page))
+    ] == []
 
 
 def test_nothing_says_to_install_aioev_by_name():
@@ -48,7 +50,9 @@ def test_nothing_says_to_install_aioev_by_name():
 
 def test_table_of_settings_has_every_variable():
     files = [ROOT / "setup.py", *ROOT.glob("python/**/*.py"), *ROOT.glob("src/**/*.c")]
-    sources = "".join(file.read_text() for file in files if "cli" not in file.relative_to(ROOT).parts)
+    sources = "".join(
+        file.read_text() for file in files if "cli" not in file.relative_to(ROOT).parts
+    )
     table = (ROOT / "docs/install.md").read_text().partition("## Settings")[2]
     assert set(re.findall(r"`(AIOEV_\w+)", table)) == set(re.findall(r'"(AIOEV_\w+)"', sources))
 

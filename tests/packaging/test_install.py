@@ -22,7 +22,8 @@ import socket, subprocess, sys, urllib.request
 listener = socket.create_server(("127.0.0.1", 0))
 url = "http://{}:{}/hello?name=wheel".format(*listener.getsockname())
 options = ["--loop", "aioev:new_event_loop", "--fd", str(listener.fileno()), "--lifespan", "off"]
-with subprocess.Popen(["uvicorn", "asgi_app:app", *options], pass_fds=[listener.fileno()]) as server:
+command = ["uvicorn", "asgi_app:app", *options]
+with subprocess.Popen(command, pass_fds=[listener.fileno()]) as server:
     listener.close()
     try:
         print(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).read())
