@@ -29,7 +29,8 @@ def blocked(records):
 
 
 def process_state():
-    return len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd")), list(gc.callbacks)
+    threads, descriptors = os.listdir("/proc/self/task"), os.listdir("/proc/self/fd")
+    return len(threads), threading.enumerate(), len(descriptors), list(gc.callbacks)
 
 
 def test_the_message(records):
@@ -57,7 +58,7 @@ def test_it_can_be_turned_on_and_off_in_the_middle_of_a_step(records):
             aioev.monitor(0.02)
             await block(0.1)
             await asyncio.sleep(0)
-            assert threading.active_count() == 1
+            assert [each.daemon for each in threading.enumerate()].count(False) == 1
             aioev.monitor(None)
             await asyncio.create_task(block())
             assert process_state() == before

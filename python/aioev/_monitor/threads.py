@@ -1,9 +1,10 @@
-"""Threads that the program does not notice: not in threading.enumerate(), deaf to signals, and
-real ones under gevent."""
+"""Threads that the program hardly notices: never joined at exit, deaf to signals, and real ones
+under gevent."""
 
 import importlib.util
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -79,6 +80,8 @@ class Helper:
             while self._is_wanted:
                 self._work()
         finally:
+            # logging lists a thread that it meets as a dummy, which before 3.13 stays for good.
+            vars(threading)["_active"].pop(real_thread.get_ident(), None)
             self._ended = None
             ended.set()
 
