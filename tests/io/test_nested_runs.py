@@ -1,6 +1,7 @@
 """A protocol's callback may run the loop again, and its own connection goes on meanwhile."""
 
 import asyncio
+import sys
 import warnings
 
 import nest_asyncio2
@@ -10,6 +11,9 @@ from support.waiting import turns, until
 
 pytestmark = pytest.mark.batching_too
 
+# From 3.15, a stock connection's callbacks share a context, so each waits for the one that nests.
+needs_other_callbacks = pytest.mark.aioev_only if sys.version_info >= (3, 15) else lambda test: test
+
 
 def run_nested(coroutine):
     warnings.simplefilter("ignore", DeprecationWarning)  # It uses policies.
@@ -17,6 +21,7 @@ def run_nested(coroutine):
     return asyncio.get_running_loop().run_until_complete(coroutine)
 
 
+@needs_other_callbacks
 async def test_connection_made_waits_for_an_answer():
     def greet(protocol):
         protocol.transport.write(b"hello")
@@ -27,6 +32,7 @@ async def test_connection_made_waits_for_an_answer():
     assert (await ours.ending(), ours.data) == (None, b"hello")
 
 
+@needs_other_callbacks
 async def test_read_callback_waits_until_its_reply_is_sent_and_the_connection_lost(recorder):
     def reply(protocol):
         protocol.transport.write(sent)

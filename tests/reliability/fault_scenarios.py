@@ -293,6 +293,8 @@ async def main(scenario, *certificates):
     await globals()[scenario](load_contexts(*certificates))
     await turns()
     assert not reports, reports
+    # The thread of a lookup that was given up may still have /etc/hosts open.
+    await settled(lambda: open_descriptors() <= descriptors)
     assert open_descriptors() == descriptors, os.listdir("/proc/self/fd")
 
 
