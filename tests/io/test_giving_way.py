@@ -34,6 +34,7 @@ async def main():
     await loop.sock_sendall(far, await loop.sock_recv(far, 4))
     print(type(near).__name__, await reader.read(4))
     writer.close()
+    far.close()
 
 if sys.argv[2] == "after":
     pkgutil.resolve_name(sys.argv[1])
