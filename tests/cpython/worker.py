@@ -10,6 +10,7 @@ import importlib
 import inspect
 import json
 import os
+import signal
 import sys
 import unittest
 from unittest import mock
@@ -81,17 +82,13 @@ def rebuild_fake_loop_on(loop_class):
             loop_class._write_to_self(self)  # The clock is fake, so the poll must not wait.
             super()._run_once()
 
-        def __getattr__(self, name):
-            if name != "_ready":
-                raise AttributeError(name)
-            return range(self.stats().queue_length)  # The tests only ask how long the queue is.
-
     with mock.patch("asyncio.base_events.BaseEventLoop", Base):
         importlib.import_module("test.test_asyncio.utils")
 
 
 def main():
     faulthandler.enable()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's `&` has it ignored.
     job = json.load(sys.stdin)
     loop_swap.swap_in(job["loop"])
     if job["loop"] in ("aioev", "accelerated"):
