@@ -21,6 +21,7 @@ ROWS_BY_CAUSE = {
     "most of its system calls. uvloop spawns in C": "subprocess subprocess_busy",
     "`ssl` releases the GIL at each step of a handshake, and the busy thread then keeps it for "
     "5 ms": "handshake_busy",
+    UNKNOWN: "tcp_memory",
     "aioev keeps asyncio's checks of the file, and gives other tasks a turn after each": "sendfile",
 }
 CAUSES = {row: cause for cause, rows in ROWS_BY_CAUSE.items() for row in rows.split()}
