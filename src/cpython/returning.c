@@ -99,6 +99,15 @@ return_reusing_stop(PyObject *value)
     return stop;
 }
 
+static void
+make_young(PyObject *object)
+{
+    if (object != NULL && PyObject_GC_IsTracked(object)) {
+        PyObject_GC_UnTrack(object);
+        PyObject_GC_Track(object);
+    }
+}
+
 void
 recycle_stop(PyObject *stop)
 {
@@ -108,6 +117,10 @@ recycle_stop(PyObject *stop)
             spare = (PyStopIterationObject *)stop;
             return;
         }
+    } else {
+        /* The program has kept it. As a spare it may have been set aside by gc.freeze(). */
+        make_young(stop);
+        make_young(((PyStopIterationObject *)stop)->args);
     }
     Py_DECREF(stop);
 }

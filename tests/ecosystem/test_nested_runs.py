@@ -25,4 +25,8 @@ def test_concurrent_requests_each_nest_a_run(project, capfd, new_loop, loop_spec
     with running(command), ThreadPoolExecutor(4) as pool:
         wait_for_port(port)
         assert set(pool.map(ask, range(8))) == {"aioev"}
-    assert "Traceback" not in capfd.readouterr().err
+        assert "Traceback" not in capfd.readouterr().err
+    # nest_asyncio makes later tasks Python's, which from 3.14 asyncio.timeout() does not know. So
+    # uvicorn's shutdown fails, as it does on stock asyncio.
+    if (patcher, when) != ("nest_asyncio", "before the loop"):
+        assert "Traceback" not in capfd.readouterr().err

@@ -284,7 +284,8 @@ async def test_callbacks_context_is_a_real_one_wherever_it_shows(disturbance, is
     assert all(type(context) is contextvars.Context for context in contexts)
 
 
-async def test_cycle_through_the_stop_iteration_of_an_await_is_collected():
+@pytest.mark.parametrize("settle", [gc.collect, gc.freeze])
+async def test_cycle_through_the_stop_iteration_of_an_await_is_collected(settle):
     """A program drives a future by hand, and the result keeps the exception that carried it."""
     loop = asyncio.get_running_loop()
 
@@ -303,7 +304,7 @@ async def test_cycle_through_the_stop_iteration_of_an_await_is_collected():
     earlier = loop.create_future()
     earlier.set_result(1)
     await earlier
-    gc.collect()
+    settle()
     result = drive(Result())
     gc.collect()
     assert result() is None
