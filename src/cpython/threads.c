@@ -195,10 +195,19 @@ threads_init(void)
 
 /* Threads */
 
+static _Atomic int world_stoppers;
+
+bool
+world_is_stopped(void)
+{
+    return world_stoppers > 0;
+}
+
 int
 world_stop(void)
 {
 #ifdef Py_GIL_DISABLED
+    world_stoppers++;
     _PyEval_StopTheWorld(PyInterpreterState_Get());
 #endif
     /* Before 3.12 any allocation may collect, and so run Python code. */
@@ -213,6 +222,7 @@ world_start(int stopped)
     }
 #ifdef Py_GIL_DISABLED
     _PyEval_StartTheWorld(PyInterpreterState_Get());
+    world_stoppers--;
 #endif
 }
 

@@ -38,5 +38,8 @@ void generator_learn(PyObject *generator, PyFrameObject *frame);
 int world_stop(void);
 void world_start(int stopped);
 
+/* Whether those two are holding threads up on a lock, as they do only without the GIL. */
+bool world_is_stopped(void);
+
 /* The world must be stopped. */
 bool thread_exists(const PyThreadState *thread);

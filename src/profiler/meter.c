@@ -217,7 +217,11 @@ find_cause(Meter *meter, double now, Gil gil)
 {
     Seen *seen = &meter->seen;
     uintptr_t lock = 0;
+    bool was_stopped = world_is_stopped();
     ThreadActivity activity = platform_thread_activity(meter->thread_id, &lock);
+    if (activity != THREAD_IN_CALL && (was_stopped || world_is_stopped())) {
+        return seen->cause; /* Our own sampling has stopped it, which is no blocking call. */
+    }
     double cpu = platform_cpu_time(meter->cpu_clock), used = cpu - seen->cpu;
     seen->cpu = cpu;
     seen->ran_at = used > 0 ? now : seen->ran_at;
