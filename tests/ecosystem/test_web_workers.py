@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -86,7 +87,11 @@ def loop_that_serves(command, address, **options):
         wait_for_port(port)
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, PATIENCE)) as client:
             client.request("GET", "/")
-            return json.load(client.getresponse())["loop"]
+            answer = json.load(client.getresponse())["loop"]
+            if "sanic" in command:
+                # Its manager can hang if it is told to stop before it has counted its workers.
+                time.sleep(1)
+            return answer
 
 
 @pytest.mark.time_limit(120)
