@@ -1,5 +1,6 @@
 #include "io/resolver.h"
 
+#include "io/fork_gate.h"
 #include "support/platform.h"
 
 #include <pthread.h>
@@ -29,8 +30,10 @@ Answer
 query_answer(const Query *query)
 {
     struct addrinfo *found = NULL;
+    fork_gate_enter();
     int error = getaddrinfo(query->has_host ? query->host : NULL,
                             query->has_port ? query->port : NULL, &query->hints, &found);
+    fork_gate_leave();
     return (Answer){error == 0 ? found : NULL, error, errno};
 }
 
@@ -92,6 +95,7 @@ static void *
 work(void *argument)
 {
     Resolver *self = argument;
+    fork_gate_leave();
     pthread_mutex_lock(&self->mutex);
     while (!self->closed) {
         assert(self->busy_threads < self->thread_count);
@@ -126,9 +130,12 @@ add_thread(Resolver *self)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    fork_gate_enter(); /* A thread's start takes locks too. It leaves once it runs. */
     if (pthread_create(&self->threads[self->thread_count], NULL, work, self) == 0) {
         self->thread_count++;
         self->owners++;
+    } else {
+        fork_gate_leave();
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

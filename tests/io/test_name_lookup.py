@@ -207,6 +207,23 @@ def test_lookups_from_before_a_fork_reach_both_processes(new_loop, pause, first)
     loop.close()
 
 
+@pytest.mark.aioev_only  # On stock asyncio, the child can inherit a lock of the C library.
+@pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
+def test_fork_amid_lookups_leaves_no_lock_held_in_the_child(new_loop):
+    loop, lookups = new_loop(), []
+    for _ in range(20):
+        lookups += [loop.create_task(loop.getaddrinfo("localhost", 80)) for _ in range(100)]
+        run_one_turn(loop)
+        if (pid := os.fork()) == 0:
+            try:
+                os._exit(0 if socket.getaddrinfo("localhost", 80) else 1)
+            finally:
+                os._exit(2)
+        assert os.waitpid(pid, 0)[1] == 0
+    assert all(loop.run_until_complete(asyncio.gather(*lookups)))
+    loop.close()
+
+
 @pytest.mark.stock_race("its thread answers before the task would wait")
 async def test_numeric_lookup_lets_other_work_run():
     loop, ran = asyncio.get_running_loop(), []
