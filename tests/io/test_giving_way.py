@@ -279,6 +279,7 @@ async def test_pipe_of_a_child_can_be_reached():
     assert transport._pipe is None
     transport._pipe = transport._conn_lost = 7
     assert transport._pipe == transport._conn_lost == 7
+    transport._pipe = None  # Its destructor would close the 7.
 
 
 async def test_end_of_file_calls_a_replaced_close():

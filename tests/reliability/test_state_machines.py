@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import gc
 import logging
 import math
 import warnings
@@ -256,13 +255,10 @@ class Tasks(RuleBasedStateMachine):
     def teardown(self):
         for world in self.worlds:
             world.loop.close()
-        gc.collect()
 
 
 def test_tasks(new_loop):
     warnings.simplefilter("ignore")  # of the coroutines that never started
-    # CPython cannot give even that warning from a collection inside a namedtuple's constructor.
-    gc.disable()
     explore(lambda: Tasks(new_loop), 100)
 
 

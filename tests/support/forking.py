@@ -79,11 +79,15 @@ def _outcome_of(body):
     unseen = []
 
     def note(event):
-        unseen.extend(traceback.format_exception(event.exc_value))
+        # CPython imports `warnings` to say that a coroutine was never awaited. That fails when the
+        # collector strikes inside a namedtuple's constructor, which has no builtins.
+        if repr(event.exc_value) != "KeyError('__import__')":
+            unseen.extend(traceback.format_exception(event.exc_value))
 
     sys.unraisablehook = threading.excepthook = note
     try:
         body()
+        gc.collect()  # or a failing destructor would show only now and then
     except pytest.skip.Exception as skip:
         return "skipped", str(skip)
     except BaseException:
