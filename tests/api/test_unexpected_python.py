@@ -112,6 +112,20 @@ def test_other_futures_or_tasks_are_used_as_they_are(change):
     assert run_after(change) == expected
 
 
+@pytest.mark.parametrize("kind", ["contextvars.Context", "StopIteration", "tuple"])
+def test_a_larger_struct_is_not_mirrored(kind):
+    """The size that the class reports grows by a word, which then goes unused."""
+    change = f"""
+        import contextvars, ctypes
+        word = ctypes.sizeof(ctypes.c_void_p)
+        size = ctypes.c_ssize_t.from_address(id({kind}) + object.__basicsize__ + 2 * word)
+        assert size.value == {kind}.__basicsize__
+        size.value += word
+    """
+    expected = {"loop": "aioev", "stock future": False, "stock task": False, "warnings": 1}
+    assert run_after(change) == expected
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -14,8 +14,9 @@ import sys
 from contextlib import ExitStack, closing, suppress
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from support.properties import seeded
 from support.sockets import non_blocking, tcp_pair, unix_pair
 from support.versions import is_before
 
@@ -492,13 +493,7 @@ def events_of(program, new_loop, tls):
 @pytest.mark.time_limit(120)
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:coroutine .* was never awaited")
 def test_events_come_in_the_turns_of_stock_asyncio(new_loop, tls):
-    @settings(
-        max_examples=EXAMPLES,
-        derandomize=True,
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
+    @seeded(max_examples=EXAMPLES)
     @given(PROGRAMS)
     def compare(program):
         assert events_of(program, new_loop, tls) == events_of(program, asyncio.new_event_loop, tls)

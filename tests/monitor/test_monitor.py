@@ -114,14 +114,15 @@ def test_a_loop_that_is_stuck_is_reported_meanwhile():
     assert "stalled for" in messages[1]
 
 
-def test_a_loop_that_is_stuck_with_the_gil_is_reported_on_stderr():
+def report_of_a_loop_that_is_stuck_with_the_gil(first=""):
     if not stalls.HAS_GIL:
         pytest.skip("there is no GIL")
-    source = """if True:
+    source = f"""if True:
         import aioev, ctypes
         async def frozen():
             ctypes.PyDLL(None).sleep(15)
         aioev.monitor()
+        {first}
         aioev.run(frozen())
     """
     with subprocess.Popen(
@@ -129,8 +130,22 @@ def test_a_loop_that_is_stuck_with_the_gil_is_reported_on_stderr():
     ) as child:
         title = child.stderr.readline()
         child.kill()
-        stack = child.stderr.read().splitlines()
+        return title, child.stderr.read().splitlines()
+
+
+def test_a_loop_that_is_stuck_with_the_gil_is_reported_on_stderr():
+    title, stack = report_of_a_loop_that_is_stuck_with_the_gil()
     assert "is stuck" in title and stack[-1] == '  File "<string>", line 4, in frozen'
+
+
+def test_frames_that_are_not_as_mirrored_cost_only_the_stack():
+    """The check compares the mirror with the caller's frame, and this thread has none."""
+    title, stack = report_of_a_loop_that_is_stuck_with_the_gil(
+        "import _thread, operator; done = _thread.allocate_lock(); done.acquire();"
+        "calls = map(operator.call, [aioev._core.find_gil, done.release]);"
+        "_thread.start_new_thread(list, (calls,)); done.acquire()"
+    )
+    assert "is stuck" in title and stack == []
 
 
 def test_a_handler_that_raises_does_not_end_it(records, capfd):

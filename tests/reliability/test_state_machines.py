@@ -8,7 +8,6 @@ import math
 import warnings
 
 import pytest
-from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -18,20 +17,14 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 from reliability.links import STREAM, TWO_WAY_KINDS, BufferedParty, Party, both_lost, link, settled
+from support.properties import seeded
 from support.waiting import run_one_turn
 
 pytestmark = [pytest.mark.aioev_only, pytest.mark.time_limit(90)]
 
 
 def explore(machine, examples):
-    options = settings(
-        max_examples=examples,
-        stateful_step_count=30,
-        derandomize=True,
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
+    options = seeded(max_examples=examples, stateful_step_count=30)
     run_state_machine_as_test(machine, settings=options)
 
 

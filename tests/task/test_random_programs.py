@@ -11,9 +11,10 @@ import sys
 from contextlib import closing
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support.programs import Interpreter
+from support.properties import seeded
 from support.waiting import run_one_turn
 
 TURNS = 40
@@ -199,13 +200,7 @@ def events_of(program, new_loop):
 @pytest.mark.time_limit(120)
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 def test_events_come_in_the_order_of_stock_asyncio(new_loop):
-    @settings(
-        max_examples=200,
-        derandomize=True,
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
+    @seeded(max_examples=200)
     @given(PROGRAMS)
     def compare(program):
         assert events_of(program, new_loop) == events_of(program, asyncio.new_event_loop)
