@@ -87,7 +87,7 @@
     X(_timer_handle_cancelled) X(_transports) X(call_at) X(call_exception_handler) X(call_later)   \
     X(call_soon) X(call_soon_threadsafe) X(callback) X(context) X(create_future) X(create_task)    \
     X(delay) X(fd) X(get_debug) X(run_forever) X(time) X(when)                                     \
-    X(add_reader) X(add_writer) X(remove_reader) X(remove_writer)                                  \
+    X(add_reader) X(add_writer) X(remove_reader) X(remove_writer) X(_write_to_self)                \
     /* futures and tasks */                                                                        \
     X(_asyncio_future_blocking) X(_callbacks) X(_loop) X(add_done_callback) X(cancel) X(done)      \
     X(eager_start) X(exception) X(get_loop) X(loop) X(msg) X(name) X(result) X(set_exception)      \
@@ -103,6 +103,6 @@
     /* TLS */                                                                                      \
     X(_check_socket) X(_msg_callback) X(_on_timeout) X(begin_handshake) X(begin_shutdown)          \
     X(do_handshake) X(end_handshake) X(getblocking) X(keylog_filename) X(linger) X(pending)        \
-    X(read) X(stop_timer) X(unwrap) X(write)                                                       \
+    X(read) X(stop_timer) X(unwrap) X(write) X(is_peer_deaf)                                       \
     ACCELERATE_NAMES(X) PROFILER_NAMES(X)
 // clang-format on

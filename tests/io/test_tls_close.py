@@ -157,6 +157,36 @@ async def test_close_in_mid_download_delivers_a_large_write_and_then_ends(tls, s
     assert await served.ending() is None
 
 
+async def test_close_does_not_go_on_downloading_from_a_peer_that_takes_nothing(tls):
+    ours, peer = await connect(Recorder(), Recorder(), "tls", tls)
+    peer.transport.pause_reading()
+    ours.transport.write(noise(3_000_000))
+    ours.transport.close()
+    while not ours.lost.done():
+        peer.transport.write(bytes(4096))
+        await asyncio.sleep(0.002)
+    peer.transport.abort()
+    assert ours.lost.result().reason == "APPLICATION_DATA_AFTER_CLOSE_NOTIFY"
+
+
+@pytest.mark.aioev_only  # Stock asyncio fails the connection at the first record.
+@pytest.mark.parametrize("peer", ["sends heartbeats", "streams and reads"])
+async def test_close_waits_for_a_slow_peer(tls, peer):
+    client = await serve_hand_driven_client(served := Recorder(), tls)
+    served.transport.write(sent := noise(2_000_000))
+    served.transport.close()
+    received = bytearray()
+    with mock.patch("aioev._loop.tls.DEAF_SECONDS", 0):
+        for _ in range(20):
+            client.sock.send(client.records(bytes(16_000 if "streams" in peer else 10)))
+            await turns(3)
+            for _ in range(4 * ("reads" in peer)):
+                received += await client.complete(lambda: client.tls.read(1 << 16))
+    while len(received) < len(sent):
+        received += await client.complete(lambda: client.tls.read(1 << 16))
+    assert_same(received, sent)
+
+
 @pytest.mark.parametrize("ending", [os._exit, lambda _: os.execv("/bin/sh", ["sh", "-c", ""])])
 def test_bytes_written_before_close_survive_the_end_of_the_process(new_loop, tls, ending):
     """A heartbeat of the peer is unread, so the kernel resets the connection."""

@@ -15,6 +15,10 @@ from .transports import Waiter, is_native
 # How long a closing connection waits for a peer that goes on talking, or for a paused protocol.
 LINGER_SECONDS = 0.25
 
+# A closing connection gives up on a peer that has sent this much, which heartbeats do not reach,
+# and for this long has taken nothing.
+DEAF_BYTES, DEAF_SECONDS = 256 * 1024, 1.0
+
 
 def _timeout(name: str, seconds: float | None, default: float) -> float:
     if seconds is not None and seconds <= 0:
@@ -25,7 +29,14 @@ def _timeout(name: str, seconds: float | None, default: float) -> float:
 class Timing:
     """One connection's timeouts. Its transport calls the public methods as it changes phase."""
 
-    __slots__ = ("_handshake_timeout", "_shutdown_timeout", "_start", "_timer", "_unsent")
+    __slots__ = (
+        "_dropped",
+        "_handshake_timeout",
+        "_shutdown_timeout",
+        "_start",
+        "_timer",
+        "_unsent",
+    )
 
     def __init__(self, handshake: float | None, shutdown: float | None) -> None:
         self._handshake_timeout = _timeout(
@@ -74,8 +85,17 @@ class Timing:
             logger.debug("%r: SSL handshake took %.1f ms", transport, milliseconds)
 
     def begin_shutdown(self, transport: Any) -> None:
+        """And again whenever the peer is seen to have taken data."""
         self._unsent: int = transport._get_unsent_size()
+        self._start, self._dropped = transport._loop.time(), 0
         self._set_timer(transport, self._shutdown_timeout, self._check_shutdown)
+
+    def is_peer_deaf(self, transport: Any, dropped: int) -> bool:
+        if transport._get_unsent_size() < self._unsent:
+            self.begin_shutdown(transport)
+        self._dropped += dropped
+        seconds: float = transport._loop.time() - self._start
+        return self._dropped >= DEAF_BYTES and seconds >= DEAF_SECONDS
 
     def _check_shutdown(self, transport: Any) -> None:
         if transport._get_unsent_size() < self._unsent:  # The peer is slow, not silent.

@@ -3,7 +3,8 @@
  * Data that crosses our close_notify makes OpenSSL fail, which ends the connection at once, as on
  * asyncio. That would also lose whatever has yet to leave. So if anything had not left by close(),
  * such data is dropped instead: until all has left, and then for a moment in which the peer can
- * read it. Closing a socket that still receives resets the connection. */
+ * read it. Closing a socket that still receives resets the connection. A peer that only streams,
+ * and takes none of what waits, gets asyncio's failure after all. */
 #include "io/batch.h"
 #include "io/tls/layer.h"
 #include "support/calls.h"
@@ -63,14 +64,23 @@ drop_input(Tls *self)
 {
     char unwanted[RECORD_SIZE];
     Py_ssize_t count;
-    bool peer_is_talking = false;
+    size_t dropped = 0;
     while ((count = tls_session_read(&self->session, unwanted, sizeof unwanted)) > 0) {
-        peer_is_talking = true;
+        dropped += (size_t)count;
     }
-    if (count == -1) {
-        return -1;
+    if (count == -1 || dropped == 0) {
+        return count == -1 ? -1 : 0;
     }
-    return (peer_is_talking && tls_unsent_size(self) == 0) ? tls_linger(self) : 0;
+    if (tls_unsent_size(self) == 0) {
+        return tls_linger(self);
+    }
+    PyObject *size = PyLong_FromSize_t(dropped);
+    int is_deaf =
+        size ? result_is_true(call_method(STR(is_peer_deaf), self->timing, (PyObject *)self, size))
+             : -1;
+    Py_XDECREF(size);
+    self->drops_input = is_deaf == 0;
+    return status_of(is_deaf);
 }
 
 static int
