@@ -11,7 +11,7 @@ import socket
 import sys
 import time
 import warnings
-from asyncio import events, futures, selector_events, sslproto, tasks, unix_events
+from asyncio import events, futures, selector_events, sslproto, tasks, transports, unix_events
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
@@ -25,14 +25,38 @@ PlainSocket = next(
 _Loop = asyncio.SelectorEventLoop
 _ssl = vars(sslproto)["ssl"]
 
+
+def _is_method(name: str, value: object) -> bool:
+    is_special = name.startswith("__") and name != "__init__"
+    return callable(value) and not is_special and not isinstance(value, type | staticmethod)
+
+
+def _whole_classes(module: ModuleType, names: str) -> dict[object, str]:
+    """Rows for all the methods of classes that C replaces as a whole."""
+    return {
+        kind: " ".join(name for name, value in vars(kind).items() if _is_method(name, value))
+        for kind in map(vars(module).get, names.split())
+        if isinstance(kind, type)
+    }
+
+
 # For each name of FAST_PATHS in src/cpython/patched.h: classes and modules, with their attributes.
 BYPASSED: dict[str, dict[object, str]] = {
     "CALL_SOON": {_Loop: "call_soon"},
     "CALL_SOON_THREADSAFE": {_Loop: "call_soon_threadsafe"},
     "CALL_AT": {_Loop: "call_at"},
     "CALL_LATER": {_Loop: "call_later"},
-    "NEW_HANDLE": {_Loop: "_call_soon", events: "Handle", asyncio.Handle: "__init__"},
-    "NEW_TIMER": {events: "TimerHandle", asyncio.TimerHandle: "__init__"},
+    "NEW_HANDLE": {
+        _Loop: "_call_soon _check_closed",
+        events: "Handle",
+        asyncio.Handle: "__init__ cancel cancelled",
+    },
+    "NEW_TIMER": {
+        _Loop: "_check_closed _timer_handle_cancelled",
+        events: "TimerHandle",
+        asyncio.TimerHandle: "__init__ cancel cancelled when",
+    },
+    "WAKE": {_Loop: "_write_to_self"},
     "RUN_HANDLE": {asyncio.Handle: "_run", asyncio.TimerHandle: "_run"},
     "RUN_ONCE": {_Loop: "_run_once"},
     "RUN_FOREVER": {_Loop: "run_forever"},
@@ -56,15 +80,20 @@ BYPASSED: dict[str, dict[object, str]] = {
     "SOCKET_SETUP": {PlainSocket: "getsockname getpeername setsockopt close _real_close"},
     "TRANSPORT": {
         selector_events: "_SelectorSocketTransport _SelectorDatagramTransport",
-        selector_events.BaseSelectorEventLoop: "_make_socket_transport _make_datagram_transport",
-        vars(selector_events).get("_SelectorSocketTransport"): "__init__ _read_ready write"
-        " writelines write_eof close abort pause_reading resume_reading _call_connection_lost",
-        vars(selector_events).get("_SelectorDatagramTransport"): "__init__ _read_ready sendto",
+        **_whole_classes(
+            selector_events,
+            "_SelectorTransport _SelectorSocketTransport _SelectorDatagramTransport",
+        ),
+        **_whole_classes(transports, "_FlowControlMixin"),
+        selector_events.BaseSelectorEventLoop: "_make_socket_transport _make_datagram_transport"
+        " _start_serving",
+        asyncio.base_events: "_set_nodelay",
     },
     "PIPE_TRANSPORT": {
         unix_events: "_UnixReadPipeTransport _UnixWritePipeTransport",
-        vars(unix_events).get("_UnixReadPipeTransport"): "__init__ _read_ready close",
-        vars(unix_events).get("_UnixWritePipeTransport"): "__init__ write close",
+        **_whole_classes(unix_events, "_UnixReadPipeTransport _UnixWritePipeTransport"),
+        **_whole_classes(transports, "_FlowControlMixin"),
+        _Loop: "_make_read_pipe_transport _make_write_pipe_transport",
     },
     "CONNECT": {PlainSocket: "connect", _Loop: "_ensure_resolved"},
     "NEW_SOCKET": {
@@ -93,10 +122,9 @@ BYPASSED: dict[str, dict[object, str]] = {
         asyncio.base_events: "_check_ssl_socket",
     },
     "TLS_LAYER": {
+        **_whole_classes(sslproto, "SSLProtocol _SSLProtocolTransport"),
+        sslproto: "SSLProtocol _SSLProtocolTransport _create_transport_context",
         _Loop: "_make_ssl_transport",
-        sslproto: "SSLProtocol _create_transport_context",
-        sslproto.SSLProtocol: "__init__ connection_made connection_lost buffer_updated"
-        " eof_received",
     },
     "CHILD": {asyncio.unix_events: "_UnixSubprocessTransport", _Loop: "_make_subprocess_transport"},
     "START_TLS": {_Loop: "start_tls"},

@@ -53,24 +53,6 @@ Loop_get_debug(PyObject *self, PyObject *unused)
     return PyBool_FromLong(((Loop *)self)->debug);
 }
 
-static PyObject *
-Loop_is_closed(PyObject *self, PyObject *unused)
-{
-    return PyBool_FromLong(!((Loop *)self)->open);
-}
-
-static PyObject *
-Loop_is_running(PyObject *self, PyObject *unused)
-{
-    return PyBool_FromLong(((Loop *)self)->thread_id != NULL);
-}
-
-static PyObject *
-Loop_check_closed(PyObject *self, PyObject *unused)
-{
-    return none_or_error(loop_check_open((Loop *)self));
-}
-
 /* Dropping work runs finalizers, which may add more. So it is detached first. */
 static void
 drop_work(Loop *self)
@@ -131,9 +113,6 @@ Loop_counters(PyObject *self, PyObject *unused)
 PyMethodDef loop_methods[] = {
     {"time", Loop_time, METH_NOARGS, "time($self, /)\n--\n\nThe loop's clock, in seconds."},
     {"get_debug", Loop_get_debug, METH_NOARGS, "get_debug($self, /)\n--\n\n"},
-    {"is_closed", Loop_is_closed, METH_NOARGS, "is_closed($self, /)\n--\n\n"},
-    {"is_running", Loop_is_running, METH_NOARGS, "is_running($self, /)\n--\n\n"},
-    {"_check_closed", Loop_check_closed, METH_NOARGS, NULL},
     {"_open_core", Loop_open_core_locked, METH_NOARGS, NULL},
     {"_close_core", Loop_close_core, METH_NOARGS, NULL},
     {"_counters", Loop_counters, METH_NOARGS, NULL},

@@ -77,20 +77,28 @@ Loop_call_soon(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kw
                      values[1]);
 }
 
+static inline void
+wake(Loop *loop)
+{
+    lock_acquire(&loop->lock);
+    poller_wake(loop);
+    lock_release(&loop->lock);
+}
+
+/* asyncio's version alone would not do: it writes to a socket that only signals need watched. */
 static PyObject *
 Loop_write_to_self(PyObject *self, PyObject *unused)
 {
     Loop *loop = (Loop *)self;
-    lock_acquire(&loop->lock);
-    poller_wake(loop);
-    lock_release(&loop->lock);
-    return Py_NewRef(Py_None);
+    wake(loop);
+    return patched(FAST_WAKE) ? give_way(loop, STR(_write_to_self), NULL, 0, NULL)
+                              : Py_NewRef(Py_None);
 }
 
 static PyObject *
 Loop_call_soon_threadsafe(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    if (patched(FAST_CALL_SOON_THREADSAFE) || loop_gives_way(self, FAST_NEW_HANDLE)) {
+    if (patched(FAST_CALL_SOON_THREADSAFE) || loop_gives_way(self, FAST_NEW_HANDLE | FAST_WAKE)) {
         return give_way(self, STR(call_soon_threadsafe), args, nargs, kwnames);
     }
     static const Signature signature = {"call_soon_threadsafe",
@@ -106,7 +114,7 @@ Loop_call_soon_threadsafe(Loop *self, PyObject *const *args, Py_ssize_t nargs, P
     PyObject *handle = call_soon(state.ThreadSafeHandle, self, STR(call_soon_threadsafe), values[0],
                                  args + 1, Py_MAX(nargs - 1, 0), values[1]);
     if (handle != NULL) {
-        Py_DECREF(Loop_write_to_self((PyObject *)self, NULL));
+        wake(self);
     }
     return handle;
 }
@@ -134,7 +142,7 @@ schedule_at(Loop *loop, double when, PyObject *callback, PyObject *const *args, 
 static PyObject *
 Loop_call_at(Loop *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    if (patched(FAST_CALL_AT | FAST_NEW_TIMER)) {
+    if (patched(FAST_CALL_AT) || loop_gives_way(self, FAST_NEW_TIMER)) {
         return give_way(self, STR(call_at), args, nargs, kwnames);
     }
     static const Signature signature = {

@@ -46,6 +46,7 @@ async def test_reading_the_queues_shows_the_work_and_changes_nothing():
     task = loop.create_task(asyncio.sleep(0))
     assert [handle._args for handle in loop._ready] == [("first",), ("second",), ()]
     assert loop._ready[-1]._callback.__self__ is task
+    assert [handle._args for handle in loop._ready.copy()] == [("first",), ("second",), ()]
     assert len(loop._scheduled) == 3 and loop._scheduled[0] is timers[1]
     await task
     assert order == ["first", "second", -3, -2, -1]

@@ -10,17 +10,27 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from reliability.links import Party, both_lost, link
 from support.bypassing import SCENARIOS, Socket, Stage, noting
 
 from aioev import _core
 from aioev._originals import BYPASSED, NOT_ORIGINAL, originals
 
-NAMES = [
+ALL_NAMES = [
     (path, owner, name)
     for path, table in BYPASSED.items()
     for owner, names in table.items()
     for name in names.split()
 ]
+# C replaces these classes as a whole, and some of their methods run only after a rare event.
+TRANSPORT_METHODS = [
+    (path, owner, name)
+    for path, owner, name in ALL_NAMES
+    if path in ("TRANSPORT", "PIPE_TRANSPORT", "TLS_LAYER")
+    and isinstance(owner, type)
+    and issubclass(owner, asyncio.BaseTransport | asyncio.BaseProtocol)
+]
+NAMES = [row for row in ALL_NAMES if row not in TRANSPORT_METHODS]
 UNUSED_BY_ASYNCIO = {("SEND", "sendmsg")} if sys.version_info < (3, 12) else set()
 
 
@@ -90,6 +100,24 @@ def test_a_replacement_is_called(new_loop, tls, path, owner, name):
         if is_called(new_loop, tls, scenario, path, owner, name, place, is_early) is False
     ]
     assert not missed, missed
+
+
+@pytest.mark.parametrize("path", ["TRANSPORT", "PIPE_TRANSPORT", "TLS_LAYER"])
+async def test_a_replaced_method_of_a_transport_brings_asyncios_own_transports(path, tls):
+    async def has_asyncios_transports():
+        kind = {"TRANSPORT": "tcp", "PIPE_TRANSPORT": "pipe", "TLS_LAYER": "tls"}[path]
+        ends = await link(kind, tls, Party(), Party())
+        modules = {type(end.transport).__module__.partition(".")[0] for end in ends}
+        for end in ends:
+            end.transport.close()
+        await both_lost(*ends)
+        return modules == {"asyncio"}
+
+    methods = [row[1:] for row in TRANSPORT_METHODS if row[0] == path]
+    assert len(methods) > 30
+    for owner, name in methods:
+        with mock.patch.object(owner, name, noting(vars(owner)[name], int, ())):
+            assert await has_asyncios_transports(), (owner, name)
 
 
 def test_replacements_from_before_the_import_are_called(tmp_path):

@@ -100,8 +100,8 @@ async def until(predicate):
     CALL_SOON="call_soon",
     CALL_AT="call_at",
     CALL_LATER="call_later",
-    NEW_HANDLE="_call_soon Handle __init__",
-    NEW_TIMER="TimerHandle __init__",
+    NEW_HANDLE="_call_soon _check_closed Handle __init__",
+    NEW_TIMER="_check_closed TimerHandle __init__",
     RUN_HANDLE="_run",
     RUN_ONCE="_run_once",
     TIME="time",
@@ -122,7 +122,18 @@ async def task_switch(stage):
     await asyncio.sleep(0)
 
 
-@calls(CALL_SOON_THREADSAFE="call_soon_threadsafe", EXECUTOR="run_in_executor")
+@calls(NEW_HANDLE="cancel cancelled", NEW_TIMER="_timer_handle_cancelled cancel cancelled when")
+async def cancelled_handles(stage):
+    stage.ready()
+    for handle in (stage.loop.call_soon(int), timer := stage.loop.call_later(1, int)):
+        handle.cancel()
+        assert handle.cancelled()
+    assert timer.when()
+
+
+@calls(
+    CALL_SOON_THREADSAFE="call_soon_threadsafe", WAKE="_write_to_self", EXECUTOR="run_in_executor"
+)
 async def thread(stage):
     stage.ready()
     await asyncio.to_thread(lambda: stage.loop.call_soon_threadsafe(int))
@@ -244,7 +255,7 @@ async def listening_server(stage):
     await serve_one_client(stage, stage.ready)
 
 
-@calls(ACCEPT="_accept_connection")
+@calls(ACCEPT="_accept_connection", TRANSPORT="_start_serving _set_nodelay")
 async def new_server(stage):
     stage.ready()
     await serve_one_client(stage, int)
@@ -297,6 +308,7 @@ async def new_transports(stage):
 
 @calls(
     PIPE_TRANSPORT="_UnixReadPipeTransport _UnixWritePipeTransport __init__ _read_ready write close"
+    " _make_read_pipe_transport _make_write_pipe_transport"
 )
 async def new_pipes(stage):
     stage.ready()
@@ -353,7 +365,7 @@ async def tls_records(stage):
 
 @calls(
     TLS_LAYER="_make_ssl_transport SSLProtocol __init__ connection_made connection_lost"
-    " buffer_updated eof_received"
+    " buffer_updated eof_received _SSLProtocolTransport"
 )
 async def tls_connection(stage):
     stage.ready()

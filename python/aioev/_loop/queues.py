@@ -7,6 +7,7 @@ import asyncio
 import functools
 import heapq
 import selectors
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -43,9 +44,12 @@ class ReadyView:
     def popleft(self) -> asyncio.Handle:
         return self._loop._pop_ready()
 
+    def copy(self) -> deque[asyncio.Handle]:
+        return deque(self[index] for index in range(len(self)))
+
     def clear(self) -> None:
         """A loop that closes drops all its work at once, a moment later."""
-        while self and not self._loop.is_closed():
+        while self and not self._loop._closed:
             self.popleft()
 
 
