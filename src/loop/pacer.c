@@ -98,30 +98,39 @@ settle(void)
     return is_due ? discard_result(PyObject_CallFunction(pacer.collect, "i", MIDDLE)) : 0;
 }
 
+static long long
+spare_bytes(void)
+{
+    return (pacer.level.resident_bytes / 10) + SPARE_BYTES;
+}
+
 /* A few objects can hold much memory or many descriptors, so counting them is not enough. */
 static bool
 is_near_level(PlatformUsage now)
 {
     PlatformUsage level = pacer.level;
-    return now.resident_bytes <= level.resident_bytes + (level.resident_bytes / 10) + SPARE_BYTES &&
+    return now.resident_bytes <= level.resident_bytes + spare_bytes() &&
            now.spare_descriptors >= level.spare_descriptors - (level.spare_descriptors / 4);
 }
 
 /* What malloc has kept of freed garbage would count as need, and the level would creep up. Pages
- * that are given back cost a fault each when they are used again, so that is rationed. */
+ * that are given back cost a fault each when they are used again, so that is rationed. Where none
+ * can be given back, as much as a hold may add is taken to be such leftovers. */
 static void
 take_level(double now)
 {
     PlatformUsage before = {0};
+    long long leftovers = 0;
     if (pacer.freed_since_level && pacer.level.resident_bytes > 0) {
         if (now < pacer.next_trim || platform_usage(&before) < 0 || is_near_level(before)) {
             return;
         }
-        platform_return_free_memory();
+        leftovers = platform_return_free_memory() ? 0 : spare_bytes();
     }
     pacer.freed_since_level = platform_usage(&pacer.level) < 0;
     long long returned = before.resident_bytes - pacer.level.resident_bytes;
     pacer.next_trim = now + ((double)returned / RETURNED_BYTES_PER_SECOND);
+    pacer.level.resident_bytes -= leftovers;
 }
 
 /* Skipping middle collections also puts off the next full one. Once garbage has been seen, some may

@@ -59,12 +59,16 @@ platform_usage(PlatformUsage *usage)
     return 0;
 }
 
-/* glibc keeps freed blocks resident. musl gives them back by itself. */
-static inline void
+/* malloc keeps freed blocks resident while their neighbours live. Returns whether it can be asked
+ * to give them back, which musl's cannot. */
+static inline bool
 platform_return_free_memory(void)
 {
 #ifdef __GLIBC__
     malloc_trim(0);
+    return true;
+#else
+    return false;
 #endif
 }
 
