@@ -67,6 +67,9 @@ class Endpoint(asyncio.Protocol):
         self.note(callback, *details)
         if (reaction := self.reactions.get(callback)) == "fail":
             raise KeyError(self)
+        # Stock asyncio used to start reading all the same (python/cpython#103607).
+        if (callback, reaction) == ("made", "pause_reading") and is_before("3.11.4"):
+            return
         if reaction:
             self.take(reaction)
 
