@@ -19,6 +19,11 @@
 
 /* `name` as a class or its bases define it: borrowed, or NULL. Runs no Python code. */
 #define class_attribute(type, name) _PyType_Lookup(type, name)
+#ifdef Py_GIL_DISABLED /* Another thread could drop it before a reference is taken. */
+#define class_attribute_ref(type, name) _PyType_LookupRef(type, name)
+#else
+#define class_attribute_ref(type, name) Py_XNewRef(_PyType_Lookup(type, name))
+#endif
 
 /* It changes whenever the class or a base does, and is 0 while CPython has not needed one. */
 #define class_version(type) ((type)->tp_version_tag)

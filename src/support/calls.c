@@ -4,12 +4,15 @@ PyObject *
 call_inherited(PyObject *class, PyObject *name, PyObject *self, PyObject *const *args,
                Py_ssize_t nargs, PyObject *kwnames)
 {
-    PyObject *function = PyObject_GetAttr(class, name);
-    if (function == NULL) {
-        return NULL;
+    PyObject *found = class_attribute_ref((PyTypeObject *)class, name);
+    if (found == NULL) {
+        return PyErr_Format(PyExc_AttributeError, "%R has no attribute %R", class, name);
     }
-    PyObject *method = PyMethod_New(function, self);
-    Py_DECREF(function);
+    /* As super() would: a mock, unlike a function, is not given `self`. */
+    descrgetfunc bind = Py_TYPE(found)->tp_descr_get;
+    PyObject *method =
+        bind == NULL ? Py_NewRef(found) : bind(found, self, (PyObject *)Py_TYPE(self));
+    Py_DECREF(found);
     if (method == NULL) {
         return NULL;
     }

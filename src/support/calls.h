@@ -71,7 +71,7 @@ check_not_deleted(PyObject *value)
     PyObject_Vectorcall(function, (PyObject *[]){__VA_ARGS__},                                     \
                         sizeof((PyObject *[]){__VA_ARGS__}) / sizeof(PyObject *), NULL)
 
-/* Call `class.name(self, *args, **keywords)`: the inherited version of a method. */
+/* Call the version of a method that `self` would inherit from `class`. */
 PyObject *call_inherited(PyObject *class, PyObject *name, PyObject *self, PyObject *const *args,
                          Py_ssize_t nargs, PyObject *kwnames);
 

@@ -233,6 +233,13 @@ async def test_wrapped_get_extra_info_is_called():
     assert calls == [(ours.transport, "peername")]
 
 
+async def test_mocked_get_extra_info_is_not_given_the_transport():
+    ours = await attach(Recorder(), (pair := unix_pair())[0])
+    with pair[1], mock.patch("asyncio.BaseTransport.get_extra_info") as method:
+        assert ours.transport.get_extra_info("peername") is method.return_value
+    method.assert_called_once_with("peername")
+
+
 async def test_patched_wake_up_of_a_stream_reader_is_called():
     near, far = tcp_pair()
     reader, _writer = await asyncio.open_connection(sock=near)

@@ -86,6 +86,22 @@ async def test_replaced_clock_decides_which_timers_are_due():
         assert fired == ["an hour on"]
 
 
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [("time", ()), ("create_future", ()), ("call_later", (1, int)), ("remove_reader", (9,))],
+)
+async def test_mock_on_asyncios_class_is_not_given_the_loop(name, args):
+    with mock.patch.object(asyncio.SelectorEventLoop, name) as method:
+        assert getattr(asyncio.get_running_loop(), name)(*args) is method.return_value
+    method.assert_called_once_with(*args)
+
+
+async def test_mock_of_start_tls_is_not_given_the_loop():
+    with mock.patch.object(asyncio.BaseEventLoop, "start_tls") as method:
+        await asyncio.get_running_loop().start_tls("transport", "protocol", "context")
+    assert method.call_args.args == ("transport", "protocol", "context")
+
+
 async def test_removing_a_mock_brings_the_real_method_back():
     loop = asyncio.get_running_loop()
     first, second, seen = loop.create_future(), loop.create_future(), []

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core import patched
-from .private import LoopPart, StockLoop, events, unix_events
+from .private import LoopPart, events, stock, unix_events
 
 
 def _reap(transport: Any) -> int:
@@ -45,7 +45,7 @@ class Children(LoopPart):
         self, protocol: asyncio.SubprocessProtocol, *args: Any, **kwargs: Any
     ) -> Any:
         if patched("CHILD") or _program_chose_a_watcher():
-            return await StockLoop._make_subprocess_transport(self, protocol, *args, **kwargs)
+            return await stock(self)._make_subprocess_transport(protocol, *args, **kwargs)
         connected = self.create_future()
         make_transport = unix_events._UnixSubprocessTransport
         transport = make_transport(self, protocol, *args, waiter=connected, **kwargs)

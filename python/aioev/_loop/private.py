@@ -39,6 +39,12 @@ sslproto: Any = asyncio.sslproto
 tasks: Any = asyncio.tasks
 unix_events: Any = asyncio.unix_events
 
+
+def stock(loop: _core.LoopCore) -> Any:
+    """asyncio's own versions of the loop's methods, as the program may have changed them."""
+    return super(_core.LoopCore, loop)
+
+
 if TYPE_CHECKING:
 
     class LoopPart(_core.LoopCore, asyncio.SelectorEventLoop):

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from .. import _core
-from .private import StockLoop
+from .private import stock
 from .sockets import Sockets
 
 
@@ -32,14 +32,14 @@ class Sendfile(Sockets):
         self, transport: Any, file: Any, offset: int, count: int | None
     ) -> Any:
         if not isinstance(transport, _core.StreamTransport):
-            return await StockLoop._sendfile_native(self, transport, file, offset, count)
+            return await stock(self)._sendfile_native(transport, file, offset, count)
         if _core.patched("SENDFILE_HOOK") or _core.patched("SENDFILE", self):
             self._transports[transport._sock_fd] = transport  # where asyncio expects to find it
             try:
-                return await StockLoop._sendfile_native(self, transport, file, offset, count)
+                return await stock(self)._sendfile_native(transport, file, offset, count)
             finally:
                 self._transports.pop(transport._sock_fd, None)
-        StockLoop._check_sendfile_params(self, _AnyStream, file, offset, count)
+        stock(self)._check_sendfile_params(_AnyStream, file, offset, count)
         source, most = _descriptor_of(file), min(count or 0, sys.maxsize)
         try:
             sent, is_finished = self._attempt_sendfile(transport, False, source, offset, most)

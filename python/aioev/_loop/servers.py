@@ -6,7 +6,7 @@ from asyncio import constants, trsock
 from collections.abc import Callable
 from typing import Any
 
-from .private import LoopPart, StockLoop
+from .private import LoopPart, stock
 from .tls import Tls, new_session
 from .transports import Transports, is_native
 
@@ -31,7 +31,7 @@ class Servers(LoopPart):
         ours = getattr(Tls if sslcontext else Transports, name)
         is_overridden = getattr(getattr(self, name), "__func__", None) is not ours
         if is_overridden or not is_native(sock):
-            StockLoop._start_serving(self, *arguments, *contexts)
+            stock(self)._start_serving(*arguments, *contexts)
             return
 
         def stock_accept() -> None:

@@ -5,7 +5,7 @@ import socket
 from typing import TYPE_CHECKING, Any
 
 from .._core import patched
-from .private import LoopPart, StockLoop, base_events
+from .private import LoopPart, base_events, stock
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
@@ -101,7 +101,7 @@ class Sockets(LoopPart):
         sock = self._open_socket(*target[:3]) if local is None else None
         try:
             if sock is None:
-                return await StockLoop._connect_sock(self, failures, target, local)
+                return await stock(self)._connect_sock(failures, target, local)
             failures.append(own_failures)
             await self.sock_connect(sock, target[4])
         except BaseException as error:

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import _core
 from .._transport import NO_PROTOCOL
-from .private import LoopPart, StockLoop, sslproto
+from .private import LoopPart, sslproto, stock
 from .transports import Waiter, is_native
 
 # How long a closing connection waits for a peer that goes on talking, or for a paused protocol.
@@ -174,9 +174,7 @@ class Tls(LoopPart):
         **options: Any,
     ) -> Any:
         if not is_native(rawsock) or _core.patched("TLS_LAYER"):
-            return StockLoop._make_ssl_transport(
-                self, rawsock, protocol, sslcontext, waiter, **options
-            )
+            return stock(self)._make_ssl_transport(rawsock, protocol, sslcontext, waiter, **options)
         get = options.get
         session = new_session(
             sslcontext,
@@ -209,8 +207,7 @@ class Tls(LoopPart):
         is_ours = isinstance(transport, _core.StreamTransport | _core.SslTransport)
         is_patched = _core.patched("START_TLS") or _core.patched("TLS_LAYER")
         if is_patched or not (is_ours and ssl and isinstance(sslcontext, ssl.SSLContext)):
-            return await StockLoop.start_tls(
-                self,
+            return await stock(self).start_tls(
                 transport,
                 protocol,
                 sslcontext,

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import _core
 from .._originals import PlainSocket
-from .private import LoopPart, StockLoop
+from .private import LoopPart, stock
 
 _NATIVE_FAMILIES = frozenset({socket.AF_INET, socket.AF_INET6, socket.AF_UNIX})
 # The plain number, without the enum that `socket.socket.family` makes of it.
@@ -36,8 +36,8 @@ class Transports(LoopPart):
     ) -> Any:
         if is_native(sock):
             return self._open_stream(sock, protocol, waiter, extra, server, context.get("context"))
-        return StockLoop._make_socket_transport(
-            self, sock, protocol, waiter, extra=extra, server=server, **context
+        return stock(self)._make_socket_transport(
+            sock, protocol, waiter, extra=extra, server=server, **context
         )
 
     def _make_datagram_transport(
@@ -50,7 +50,7 @@ class Transports(LoopPart):
     ) -> Any:
         if is_native(sock):
             return self._open_datagram(sock, protocol, address or None, waiter, extra)
-        return StockLoop._make_datagram_transport(self, sock, protocol, address, waiter, extra)
+        return stock(self)._make_datagram_transport(sock, protocol, address, waiter, extra)
 
     def _make_read_pipe_transport(
         self, pipe: Any, protocol: asyncio.BaseProtocol, waiter: Waiter = None, extra: Any = None
@@ -70,10 +70,10 @@ class Transports(LoopPart):
         kind = stat.S_IFMT(os.fstat(fd).st_mode)
         if kind not in (stat.S_IFIFO, stat.S_IFSOCK) or _core.patched("PIPE_TRANSPORT"):
             make = (
-                StockLoop._make_write_pipe_transport
+                stock(self)._make_write_pipe_transport
                 if writes
-                else StockLoop._make_read_pipe_transport
+                else stock(self)._make_read_pipe_transport
             )
-            return make(self, pipe, protocol, waiter, extra)
+            return make(pipe, protocol, waiter, extra)
         os.set_blocking(fd, False)
         return self._open_pipe(pipe, fd, writes, protocol, waiter, {**(extra or {}), "pipe": pipe})
