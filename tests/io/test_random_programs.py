@@ -68,7 +68,7 @@ class Endpoint(asyncio.Protocol):
         if (reaction := self.reactions.get(callback)) == "fail":
             raise KeyError(self)
         # Stock asyncio used to start reading all the same (python/cpython#103607).
-        if (callback, reaction) == ("made", "pause_reading") and is_before("3.11.4"):
+        if callback == "made" and reaction in ("pause_reading", "close") and is_before("3.11.4"):
             return
         if reaction:
             self.take(reaction)
@@ -246,7 +246,9 @@ class Tls(Endpoint):
         return sys.version_info >= (3, 12) and super().describe()
 
     def cancel(self):
-        return not self.reactions and not self.transport and super().cancel()
+        is_cancelled = not self.reactions and not self.transport and super().cancel()
+        self.was_ended |= is_cancelled
+        return is_cancelled
 
     def peer_close(self):
         if not self.was_paused:
@@ -395,7 +397,8 @@ class SocketCalls(Endpoint):
         self.start("receiving", self.loop.sock_recv, 3)
 
     def sock_recv_into(self):
-        self.start("receiving", self.loop.sock_recv_into, bytearray(8))
+        """No more than the least that can be there, since aioev receives a turn later."""
+        self.start("receiving", self.loop.sock_recv_into, bytearray(5))
 
     def sock_sendall(self):
         self.start("sending", self.loop.sock_sendall, b"out")

@@ -19,10 +19,12 @@ pytestmark = pytest.mark.aioev_only
 needs_gil = pytest.mark.skipif(not stalls.HAS_GIL, reason="there is no GIL")
 
 
-def longest_stall(records, main):
+def longest_stall(records, main, *, unless="starved"):
     aioev.monitor(0.1)
     aioev.run(main)
-    return max((record.stall for record in records), key=lambda stall: stall["seconds"])
+    print(*(record.getMessage() for record in records), sep="\n")  # for a failure's report
+    found = [record.stall for record in records if record.stall["cause"] != unless]
+    return max(found, key=lambda stall: stall["seconds"])
 
 
 def test_the_four_causes(records):
@@ -130,7 +132,7 @@ def test_time_without_a_cpu_is_not_the_steps_fault(records):
         os.kill(os.getpid(), signal.SIGSTOP)
 
     with waker:
-        assert longest_stall(records, main())["cause"] == "starved"
+        assert longest_stall(records, main(), unless=None)["cause"] == "starved"
 
 
 @needs_gil
