@@ -236,6 +236,9 @@ class Tls(Endpoint):
         if not self.was_ended:
             self.was_ended = True
             super().close()
+            has_failed = any(self.reactions.get(event[1]) == "fail" for event in self.log)
+            if has_failed or self.far.fileno() < 0:
+                self.transport = None
 
     def abort(self):
         self.was_ended = True
@@ -382,11 +385,21 @@ class SocketCalls(Endpoint):
         *("sock_recv", "sock_recv", "sock_recv_into", "sock_sendall", "sock_flood", "cancel"),
         *("sock_duplicate", "sock_close", "peer_send", "peer_read", "peer_eof", "peer_close"),
     )
+    WAKING_STEPS = ("peer_send", "peer_eof", "peer_close")
     make_pair = staticmethod(unix_pair)
-    receiving = sending = None
+    receiving = sending = woken = None
 
     async def open(self):
         pass
+
+    def take(self, step):
+        """aioev receives a turn later than stock asyncio, so nothing may change in between."""
+        if self.receiving and not self.receiving.done():
+            if self.woken is self.receiving and step in ("cancel", *self.WAKING_STEPS):
+                return
+            if step in self.WAKING_STEPS:
+                self.woken = self.receiving
+        super().take(step)
 
     def start(self, direction, call, argument):
         if (earlier := getattr(self, direction)) is None or earlier.done():
@@ -397,8 +410,7 @@ class SocketCalls(Endpoint):
         self.start("receiving", self.loop.sock_recv, 3)
 
     def sock_recv_into(self):
-        """No more than the least that can be there, since aioev receives a turn later."""
-        self.start("receiving", self.loop.sock_recv_into, bytearray(5))
+        self.start("receiving", self.loop.sock_recv_into, bytearray(8))
 
     def sock_sendall(self):
         self.start("sending", self.loop.sock_sendall, b"out")
