@@ -14,7 +14,7 @@ import sys
 from contextlib import ExitStack, closing, suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from support.properties import seeded
 from support.sockets import non_blocking, tcp_pair, unix_pair
@@ -68,7 +68,7 @@ class Endpoint(asyncio.Protocol):
         if (reaction := self.reactions.get(callback)) == "fail":
             raise KeyError(self)
         # Stock asyncio used to start reading all the same (python/cpython#103607).
-        if callback == "made" and reaction in ("pause_reading", "close") and is_before("3.11.4"):
+        if (callback, reaction) == ("made", "pause_reading") and is_before("3.11.4"):
             return
         if reaction:
             self.take(reaction)
@@ -236,9 +236,6 @@ class Tls(Endpoint):
         if not self.was_ended:
             self.was_ended = True
             super().close()
-            has_failed = any(self.reactions.get(event[1]) == "fail" for event in self.log)
-            if has_failed or self.far.fileno() < 0:
-                self.transport = None
 
     def abort(self):
         self.was_ended = True
@@ -249,9 +246,7 @@ class Tls(Endpoint):
         return sys.version_info >= (3, 12) and super().describe()
 
     def cancel(self):
-        is_cancelled = not self.reactions and not self.transport and super().cancel()
-        self.was_ended |= is_cancelled
-        return is_cancelled
+        return not self.reactions and not self.transport and super().cancel()
 
     def peer_close(self):
         if not self.was_paused:
@@ -514,6 +509,9 @@ def test_events_come_in_the_turns_of_stock_asyncio(new_loop, tls):
     @seeded(max_examples=EXAMPLES)
     @given(PROGRAMS)
     def compare(program):
-        assert events_of(program, new_loop, tls) == events_of(program, asyncio.new_event_loop, tls)
+        logs, reports = events_of(program, asyncio.new_event_loop, tls)
+        # Some late calls make stock asyncio trip over a socket or a layer that it has dropped.
+        assume(all(kind != repr(AttributeError) for *_, kind in reports))
+        assert events_of(program, new_loop, tls) == (logs, reports)
 
     compare()
