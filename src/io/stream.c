@@ -70,7 +70,7 @@ note_drained(Stream *self)
 }
 
 static int
-write_ready(Stream *self, PyObject *unused)
+send_queued(Stream *self)
 {
     Transport *transport = &self->base;
     WriteQueue *queue = &self->queue;
@@ -90,6 +90,13 @@ write_ready(Stream *self, PyObject *unused)
         }
     }
     return (queue->size > 0 || transport_is_lost(transport)) ? 0 : note_drained(self);
+}
+
+static int
+write_ready(Stream *self, PyObject *unused)
+{
+    bool has_tried = self->queue.size > 0 && self->retry_turn == self->base.loop->stats.turns;
+    return has_tried ? 0 : send_queued(self);
 }
 TRANSPORT_JOB(write_ready, "resume_writing");
 
@@ -134,9 +141,14 @@ stream_write(Transport *transport, const Part *parts, size_t count, const char *
         (was_empty && transport_watch_writing(transport, true) < 0)) {
         return fail_to_write(transport);
     }
-    /* From 3.12, asyncio's writelines() tries the socket again, without waiting for the poll. */
-    bool tries_again = PYTHON_3_12 && is_lines && !was_empty && transport_has_socket(transport);
-    return (tries_again && write_ready(self, NULL) < 0) ? -1 : flow_note_growth(transport);
+    /* From 3.12, asyncio's writelines() tries the socket again, in place of this turn's job. */
+    if (PYTHON_3_12 && is_lines && !was_empty && transport_has_socket(transport)) {
+        self->retry_turn = transport->loop->stats.turns;
+        if (send_queued(self) < 0) {
+            return -1;
+        }
+    }
+    return flow_note_growth(transport);
 }
 
 static size_t

@@ -6,7 +6,8 @@
 typedef struct {
     Transport base;
     WriteQueue queue;
-    PyObject *drained; /* while sendfile() has the socket: a future for the queue to empty */
+    PyObject *drained;   /* while sendfile() has the socket: a future for the queue to empty */
+    uint64_t retry_turn; /* in which writelines() last tried the socket for the queue */
     bool wrote_eof;
 } Stream;
 

@@ -14,7 +14,7 @@ import sys
 from contextlib import ExitStack, closing, suppress
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from support.properties import seeded
 from support.sockets import non_blocking, tcp_pair, unix_pair
@@ -508,6 +508,9 @@ def events_of(program, new_loop, tls):
 def test_events_come_in_the_turns_of_stock_asyncio(new_loop, tls):
     @seeded(max_examples=EXAMPLES)
     @given(PROGRAMS)
+    @example(
+        [(Unix, {}, [[], [], ["flood", "flood"], ["peer_read"], ["write_lines", "peer_read"]])]
+    )
     def compare(program):
         logs, reports = events_of(program, asyncio.new_event_loop, tls)
         # Some late calls make stock asyncio trip over a socket or a layer that it has dropped.
