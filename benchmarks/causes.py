@@ -20,8 +20,9 @@ ROWS_BY_CAUSE = {
     "aioev starts a child with `subprocess.Popen`, as asyncio does, which releases the GIL for "
     "most of its system calls. uvloop spawns in C": "subprocess subprocess_busy",
     "`ssl` releases the GIL at each step of a handshake, and the busy thread then keeps it for "
-    "5 ms": "handshake_busy",
-    UNKNOWN: "tcp_memory",
+    "5 ms. aiofastnet holds it, which stops other threads if a key store is slow": "handshake_busy",
+    "Like asyncio, aioev keeps both ends' addresses as objects, which take 0.3 kB": "tcp_memory",
+    "Two more system calls: a poll for the next connection, and a look at `SO_LINGER`": "accept",
     "aioev keeps asyncio's checks of the file, and gives other tasks a turn after each": "sendfile",
 }
 CAUSES = {row: cause for cause, rows in ROWS_BY_CAUSE.items() for row in rows.split()}

@@ -15,6 +15,7 @@ typedef struct {
 /* A list for each path that is watched. None is ever freed. */
 static Original *_Atomic originals[FAST_PATH_COUNT];
 static PyObject *path_names[FAST_PATH_COUNT];
+static PyObject *loop_method_names; /* a set, since each run assigns to several attributes */
 
 static_assert(FAST_PATH_COUNT < 64, "each path needs a bit of FastPaths");
 #define ALL_PATHS ((1ULL << FAST_PATH_COUNT) - 1)
@@ -182,12 +183,9 @@ overrides_read_class(Overrides *overrides, PyTypeObject *type)
 int
 overrides_note_attribute(Overrides *overrides, PyObject *loop, PyObject *name)
 {
-    bool matters = false;
-    FOR_EACH_ORIGINAL (each, ALL_PATHS) {
-        matters |= is_loop_method(each) && has_name(each, name);
-    }
-    if (!matters) {
-        return 0;
+    int matters = PyUnicode_CheckExact(name) ? PySet_Contains(loop_method_names, name) : 1;
+    if (matters <= 0) {
+        return matters;
     }
     PyObject *attributes = PyObject_GenericGetDict(loop, NULL);
     if (attributes == NULL) {
@@ -407,7 +405,8 @@ watch_path(int index, PyObject *rows)
     FastPaths path = 1ULL << index;
     for (Py_ssize_t i = 0; i < count; i++) {
         list[i].path = path;
-        if (read_row(PyTuple_GET_ITEM(rows, i), &list[i]) < 0) {
+        if (read_row(PyTuple_GET_ITEM(rows, i), &list[i]) < 0 ||
+            (is_loop_method(&list[i]) && PySet_Add(loop_method_names, list[i].name) < 0)) {
             PyMem_Free(list);
             return -1;
         }
@@ -431,7 +430,8 @@ patched_init(void)
         }
     }
     prepare_watching();
-    PyObject *find = import_name("aioev._originals", "originals");
+    loop_method_names = PySet_New(NULL);
+    PyObject *find = loop_method_names ? import_name("aioev._originals", "originals") : NULL;
     int status = find == NULL ? -1 : 0;
     for (int index = 0; status == 0 && index < FIRST_ACCELERATED_INDEX; index++) {
         PyObject *rows = call_function(find, path_names[index]);
