@@ -30,7 +30,17 @@ TRANSPORT_METHODS = [
     and isinstance(owner, type)
     and issubclass(owner, asyncio.BaseTransport | asyncio.BaseProtocol)
 ]
-NAMES = [row for row in ALL_NAMES if row not in TRANSPORT_METHODS]
+# Those that a scenario names must be seen called, like any other name. A pipe's writing end shares
+# one name with its reading end, but calls it only when the reader has left.
+NAMES = [
+    (path, owner, name)
+    for path, owner, name in ALL_NAMES
+    if (path, owner, name) not in TRANSPORT_METHODS
+    or (
+        (path, name) in SCENARIOS
+        and (owner.__name__, name) != ("_UnixWritePipeTransport", "_read_ready")
+    )
+]
 UNUSED_BY_ASYNCIO = {("SEND", "sendmsg")} if sys.version_info < (3, 12) else set()
 
 
