@@ -32,6 +32,7 @@ class Timing:
     __slots__ = (
         "_dropped",
         "_handshake_timeout",
+        "_progress_at",
         "_shutdown_timeout",
         "_start",
         "_timer",
@@ -87,14 +88,14 @@ class Timing:
     def begin_shutdown(self, transport: Any) -> None:
         """And again whenever the peer is seen to have taken data."""
         self._unsent: int = transport._get_unsent_size()
-        self._start, self._dropped = transport._loop.time(), 0
+        self._progress_at, self._dropped = transport._loop.time(), 0
         self._set_timer(transport, self._shutdown_timeout, self._check_shutdown)
 
     def is_peer_deaf(self, transport: Any, dropped: int) -> bool:
         if transport._get_unsent_size() < self._unsent:
             self.begin_shutdown(transport)
         self._dropped += dropped
-        seconds: float = transport._loop.time() - self._start
+        seconds: float = transport._loop.time() - self._progress_at
         return self._dropped >= DEAF_BYTES and seconds >= DEAF_SECONDS
 
     def _check_shutdown(self, transport: Any) -> None:
